@@ -1,0 +1,31 @@
+"""Side-by-side timing and the tables that the benchmarks print."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+from tabulate import tabulate
+
+
+def data_folder() -> Path:
+    if "ACTIONFUSE_TEST_DATA" not in os.environ:
+        raise SystemExit("Set ACTIONFUSE_TEST_DATA to the folder of benchmark data (docs/performance.md).")
+    return Path(os.environ["ACTIONFUSE_TEST_DATA"])
+
+
+def best_seconds(
+    contenders: Mapping[str, Callable[[], object]], rounds: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> dict[str, float]:
+    """Each contender's fastest round. They take turns, so that a busy moment cannot favour one of them."""
+    best = dict.fromkeys(contenders, float("inf"))
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            start = clock()
+            contender()
+            best[name] = min(best[name], clock() - start)
+    return best
+
+
+def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n### {title}\n\n{tabulate(rows, header, tablefmt='github', disable_numparse=True)}", flush=True)

@@ -1,0 +1,22 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+# `python -m pytest` puts the checkout on the path, where our kernels/ would hide the one that transformers needs.
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != Path(__file__).resolve().parents[1]]
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real videos and reference outputs."""
+    folder = os.environ.get("ACTIONFUSE_TEST_DATA")
+    if not folder:
+        pytest.skip("ACTIONFUSE_TEST_DATA is not set")
+    return Path(folder)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("no CUDA device")
