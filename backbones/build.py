@@ -1,0 +1,74 @@
+"""From a name and settings to a backbone, including those defined in users' files."""
+
+import hashlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .base import REGISTRY, Backbone, backbone_class, checked_streams
+
+
+def load_plugins(paths: Iterable[str | Path]) -> None:
+    """Import each Python file once, which registers the backbones that it defines."""
+    for path in paths:
+        _import_file(Path(path).expanduser().resolve())
+
+
+def backbone_arguments(name: str) -> dict[str, Any]:
+    """The constructor's arguments with their defaults; None for one that has no default."""
+    return {key: None if p.default is p.empty else p.default for key, p in _parameters(name).items()}
+
+
+def build_backbone(
+    name: str, arguments: Mapping[str, Any], *, streams: Sequence[str] | None = None, pretrained: bool = True
+) -> Backbone:
+    """`streams` and `pretrained` narrow the constructor's arguments of those names, where it has them."""
+    parameters = _parameters(name)
+    for key in arguments:
+        if key not in parameters:
+            raise ValueError(f"backbone={name} has no argument '{key}'. It takes: {', '.join(parameters) or 'none'}.")
+    values = backbone_arguments(name) | dict(arguments)
+    for key, parameter in parameters.items():
+        if parameter.default is parameter.empty and values[key] is None:
+            raise ValueError(f"backbone={name} needs backbone.{key}=...")
+    if "pretrained" in values and not pretrained:
+        values["pretrained"] = False
+    if "streams" in values and streams is not None:
+        offered = checked_streams(values["streams"] or backbone_class(name).streams)
+        values["streams"] = tuple(stream for stream in offered if stream in streams)
+        if not values["streams"]:
+            raise ValueError(f"backbone={name} is set to read {' and '.join(offered)}, not {' or '.join(streams)}.")
+    return backbone_class(name)(**values)
+
+
+def _parameters(name: str) -> dict[str, inspect.Parameter]:
+    _, *parameters = inspect.signature(backbone_class(name).__init__).parameters.values()
+    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+
+
+def _import_file(path: Path) -> None:
+    # A name of its own keeps a user's resnet.py or kernels.py from hiding another module.
+    name = f"actionfuse_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    if name in sys.modules or path in _files_with_backbones():
+        return
+    spec = importlib.util.spec_from_file_location(name, path)
+    if not path.is_file() or spec is None or spec.loader is None:
+        raise ValueError(f"The plugin {path} is not an existing .py file.")
+    known = set(REGISTRY)
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        # Leave no trace, so that the file can be loaded again once it is mended.
+        del sys.modules[name]
+        for added in set(REGISTRY) - known:
+            del REGISTRY[added]
+        raise
+
+
+def _files_with_backbones() -> set[Path]:
+    files = (getattr(sys.modules.get(cls.__module__), "__file__", None) for cls in REGISTRY.values())
+    return {Path(file).resolve() for file in files if file}

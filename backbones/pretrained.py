@@ -1,0 +1,55 @@
+"""Finding and reading pretrained weights."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import Tensor
+
+HUB_FILE = "model.safetensors"
+FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
+HUB_TIMEOUT_SECONDS = 10
+
+
+def weights_file(source: str, *, setting: str) -> Path:
+    """The file that `source`, a path or a timm name, stands for. `setting` is where the user can give a path."""
+    path = Path(source).expanduser()
+    if path.is_file() or len(path.parts) > 1 or path.suffix in FILE_SUFFIXES:
+        return local_file(source, setting=setting)
+    return hub_file(f"timm/{source}", setting=setting)
+
+
+def local_file(source: str, *, setting: str) -> Path:
+    path = Path(source).expanduser()
+    if not path.is_file():
+        raise ValueError(f"{setting}: there is no file {path}.")
+    return path
+
+
+def hub_file(repository: str, *, setting: str) -> Path:
+    """A model's weights from the Hugging Face cache, downloaded if they are not there yet."""
+    import huggingface_hub as hub  # Slow to import, and prediction never needs it.
+
+    try:
+        cached = hub.try_to_load_from_cache(repository, HUB_FILE)
+        if isinstance(cached, str):
+            return Path(cached)
+        # Without a network this fails at once, where the download would retry for a long time.
+        hub.get_hf_file_metadata(hub.hf_hub_url(repository, HUB_FILE), timeout=HUB_TIMEOUT_SECONDS)
+        return Path(hub.hf_hub_download(repository, HUB_FILE))
+    except Exception as error:  # The hub's HTTP library, and so its errors, change between releases.
+        raise ValueError(
+            f"Could not download the weights {repository} ({type(error).__name__}). Check the name and the network, "
+            f"or fetch {HUB_FILE} from https://huggingface.co/{repository} elsewhere and pass {setting}=FILE."
+        ) from error
+
+
+def read_weights(path: Path) -> dict[str, Tensor]:
+    """A state dict from a safetensors or PyTorch file, without running any code in it."""
+    try:
+        if path.suffix == ".safetensors":
+            return load_file(path)
+        saved = torch.load(path, map_location="cpu", weights_only=True)
+        return dict(saved.get("state_dict", saved))
+    except Exception as error:  # Each way of being damaged has its own exception.
+        raise ValueError(f"{path} is not a state dict in safetensors or PyTorch format.") from error
