@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from actionfuse.motion.compiled import compiled
+from actionfuse.motion.fields import median_flow, resize_flow
 from actionfuse.motion.frames import check_grey, pixel_grid
 
 TAU, LAMBDA, THETA = 0.25, 0.15, 0.3
@@ -22,7 +23,7 @@ U, V, PUX, PUY, PVX, PVY, GX, GY, OFFSET = range(9)
 def tvl1(grey: np.ndarray) -> np.ndarray:
     """Minimise |grad dx| + |grad dy| + lambda |next(p + flow) - previous(p)| for each pair of consecutive frames.
 
-    Takes uint8 (T, H, W) and returns float32 (T-1, H, W, 2): (dx, dy) in pixels. A field depends on its two frames only.
+    Takes uint8 (T, H, W) and returns float32 (T-1, H, W, 2): (dx, dy) in pixels. A field depends only on its frames.
     """
     check_grey(grey, "THW")
     if not len(grey):
@@ -52,10 +53,7 @@ def _refine(previous: np.ndarray, following: np.ndarray, coarse: np.ndarray, war
     padded = np.zeros((9, height + 2, width), np.float32)
     planes = padded[:, 1:-1]
     flow = planes[:2]
-    for component, start, stretch in zip(
-        flow, coarse, (width / coarse.shape[2], height / coarse.shape[1]), strict=True
-    ):
-        cv2.resize(start * stretch, (width, height), component)
+    flow[:] = resize_flow(coarse, height, width)
     dual_step = np.full((max(1, BAND_PIXELS // width), width), TAU / THETA, np.float32)
     dual_step[:, -1] = 0
     for _ in range(warps):
@@ -66,8 +64,7 @@ def _refine(previous: np.ndarray, following: np.ndarray, coarse: np.ndarray, war
         cv2.filter2D(both, -1, DERIVATIVE.T, planes[GY], borderType=cv2.BORDER_REPLICATE)
         _linearise(padded, previous, warped, x, y)
         _iterate(padded.reshape(9, -1), width, dual_step.ravel(), iterations)
-        for component in flow:
-            component[:] = cv2.medianBlur(component, 5)
+        flow[:] = median_flow(flow)
     return flow
 
 

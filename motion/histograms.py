@@ -1,0 +1,136 @@
+"""HOG, HOF and MBH histograms of square patches in one frame."""
+
+import numpy as np
+
+from actionfuse.motion.compiled import compiled
+
+PATCH, CELL = 32, 16
+DIRECTIONS = 8
+STILL_FLOW = 0.4
+SMOOTHING = 0.05
+# A pixel's bins: HOG, HOF with its extra bin for no motion, MBHx and MBHy; padded to whole vector registers.
+FIRST_BINS = (0, 8, 17, 25, 33)
+STILL_BIN = 16
+BINS = 48
+# Sums are integers, which may wrap around: a cell's total is exact, whichever other patches were asked for.
+UNIT, LARGEST_MAGNITUDE = 2**14, 500
+# A patch's values: for each type in turn, x cell, y cell and bin.
+TYPE_ENDS = tuple(4 * first for first in FIRST_BINS[1:])
+
+
+def patch_histograms(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The rooted, normalised histograms (n, 132) of the patches at `centres` (n, 2), shifted to lie in the frame."""
+    height, width = grey.shape
+    corners = np.rint(centres).astype(np.int64) - CELL
+    left, top = corners[:, 0].clip(0, width - PATCH), corners[:, 1].clip(0, height - PATCH)
+    order = np.argsort(top)
+    histograms = np.empty((len(centres), TYPE_ENDS[-1]), np.float32)
+    _sweep(grey.astype(np.float32), flow, left, top, order, histograms)
+    return histograms
+
+
+@compiled
+def _sweep(
+    grey: np.ndarray, flow: np.ndarray, left: np.ndarray, top: np.ndarray, order: np.ndarray, histograms: np.ndarray
+) -> None:
+    """Go down the frame with one row of the integral histogram, which each patch reads at its three edges.
+
+    Pixels outside all patches would cancel out, so rows are summed only across the patches that touch them.
+    """
+    height, width = grey.shape
+    starts, stops = np.full(height + 1, width), np.full(height + 1, 0)
+    for patch in range(len(top)):
+        for row in range(top[patch], top[patch] + PATCH + 1):
+            starts[row], stops[row] = min(starts[row], left[patch]), max(stops[row], left[patch] + PATCH)
+    columns, integral = np.zeros(width * BINS, np.uint32), np.zeros((width + 1) * BINS, np.uint32)
+    edges = np.empty((len(top), 3, 2, BINS), np.uint32)
+    vectors, votes = np.empty((2, width), np.float32), np.empty((3, width), np.uint32)
+    waiting = np.full(3, 0)
+    for row in range(height + 1):
+        start, stop = starts[row], stops[row]
+        if start >= stop:
+            continue
+        for n in range((stop - start) * BINS):
+            i = np.uint64(start * BINS + n)
+            integral[i + np.uint64(BINS)] = integral[i] + columns[i]
+        for edge in range(3):
+            while waiting[edge] < len(order) and top[order[waiting[edge]]] + edge * CELL == row:
+                patch = order[waiting[edge]]
+                for half in range(2):
+                    first = (left[patch] + half * CELL) * BINS
+                    for i in range(edges.shape[3]):
+                        sums = integral[np.uint64(first + CELL * BINS + i)] - integral[np.uint64(first + i)]
+                        edges[patch, edge, half, i] = sums
+                if edge == 2:
+                    _normalise(edges[patch], histograms[patch])
+                waiting[edge] += 1
+        if row < height:
+            for kind in range(4):
+                if kind == 1:
+                    for i in range(width):
+                        vectors[0, i], vectors[1, i] = flow[0, row, i], flow[1, row, i]
+                else:
+                    _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
+                _vote(vectors, FIRST_BINS[kind], kind == 1, start, stop, votes, columns)
+
+
+@compiled
+def _gradient(image: np.ndarray, row: int, out: np.ndarray) -> None:
+    """Central differences along one row, and zero across the frame's edge."""
+    height, width = image.shape
+    reach = 1 if 0 < row < height - 1 else 0
+    out[0, 0] = out[0, width - 1] = 0
+    for i in range(width - 2):
+        out[0, i + 1] = image[row, i + 2] - image[row, i]
+    for i in range(width):
+        out[1, i] = image[row + reach, i] - image[row - reach, i]
+
+
+@compiled
+def _vote(
+    vectors: np.ndarray, first_bin: int, is_flow: bool, start: int, stop: int, votes: np.ndarray, columns: np.ndarray
+) -> None:
+    """Share each vector's length between the two nearest directions, and add that to its column's bins."""
+    for i in range(vectors.shape[1]):
+        x, y = vectors[0, i], vectors[1, i]
+        length = min(np.sqrt(x * x + y * y), np.float32(LARGEST_MAGNITUDE))
+        angle = _eighths_of_turn(x, y)
+        still = is_flow & (length <= np.float32(STILL_FLOW))
+        share = np.float32(0) if still else angle - np.floor(angle)
+        weight = np.float32(UNIT) if still else length * np.float32(UNIT)
+        votes[0, i] = STILL_BIN - first_bin if still else np.int32(angle) % DIRECTIONS
+        votes[1, i], votes[2, i] = np.int32(weight - weight * share), np.int32(weight * share)
+    for n in range(stop - start):
+        i = np.uint64(start + n)
+        direction, bins = votes[0, i], (start + n) * BINS + first_bin
+        columns[np.uint64(bins + direction)] += votes[1, i]
+        columns[np.uint64(bins + (direction + 1) % DIRECTIONS)] += votes[2, i]
+
+
+@compiled
+def _eighths_of_turn(x: np.float32, y: np.float32) -> np.float32:
+    """atan2(y, x) on a scale of 0 to 8, to within 0.1 degree, in a form that can be vectorised."""
+    slope = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + np.float32(1e-20))
+    angle = slope + slope * (np.float32(1) - slope) * (np.float32(0.3116) + np.float32(0.0844) * slope)
+    angle = np.float32(2) - angle if abs(y) > abs(x) else angle
+    angle = np.float32(4) - angle if x < 0 else angle
+    return np.float32(8) - angle if y < 0 else angle
+
+
+@compiled
+def _normalise(edges: np.ndarray, out: np.ndarray) -> None:
+    """Turn one patch's sums (3 edges, 2 halves, BINS) into its histograms."""
+    for kind in range(4):
+        first, size = FIRST_BINS[kind], FIRST_BINS[kind + 1] - FIRST_BINS[kind]
+        total = np.float32(0)
+        for cell in range(4):
+            half, edge = cell // 2, cell % 2
+            for i in range(size):
+                source = np.uint64(first + i)
+                value = np.float32(np.int32(edges[edge + 1, half, source] - edges[edge, half, source]))
+                value += np.float32(SMOOTHING * UNIT)
+                out[np.uint64(4 * first + cell * size + i)] = value
+                total += value
+        for i in range(4 * size):
+            target = np.uint64(4 * first + i)
+            out[target] = np.sqrt(out[target] / total)

@@ -1,0 +1,139 @@
+"""Improved dense trajectories (Wang and Schmid 2013), one frame at a time."""
+
+from collections import deque
+from dataclasses import dataclass
+
+import numpy as np
+
+from actionfuse.motion.camera import camera_flow, estimate_homography
+from actionfuse.motion.farneback import residual_flows
+from actionfuse.motion.frames import check_grey
+from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
+from actionfuse.motion.pyramid import Level, build_pyramid, level_scales
+from actionfuse.motion.sampling import Reservoir
+from actionfuse.motion.tracks import LiveTracks, shows_action
+from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, Trajectories
+
+TIME_CELLS = 3
+CELL_STEPS = STEPS // TIME_CELLS
+
+
+def dense_trajectories(grey: np.ndarray) -> Trajectories:
+    """All trajectories of a clip of uint8 (T, H, W), in a fixed random order. `Tracker` takes a video of any length."""
+    check_grey(grey, "THW")
+    tracker = Tracker()
+    for frame in grey:
+        tracker.push(frame)
+    return tracker.result()
+
+
+@dataclass(frozen=True)
+class _Step:
+    """From one frame to the next: on each level, the earlier frame and the flow less the camera's."""
+
+    frame: int
+    greys: list[np.ndarray]
+    flows: list[np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Cohort:
+    """Accepted tracks that started in the same frame and are waiting for their histograms."""
+
+    first_frame: int
+    keys: np.ndarray
+    levels: np.ndarray
+    paths: np.ndarray  # (STEPS + 1, n, 4), in full-size pixels
+    sums: np.ndarray  # (TIME_CELLS, n, values of a patch)
+
+    def finish(self) -> Trajectories:
+        count = len(self.keys)
+        points, steps = self.paths[..., :2].swapaxes(0, 1), self.paths[1:, :, 2:].swapaxes(0, 1)
+        histograms = np.split(self.sums.swapaxes(0, 1), TYPE_ENDS[:-1], axis=-1)
+        return Trajectories(
+            trajectory=steps.reshape(count, -1) / np.linalg.norm(steps, axis=-1).sum(1, keepdims=True),
+            **{name: h.reshape(count, -1) / CELL_STEPS for name, h in zip(HISTOGRAM_SIZES, histograms, strict=True)},
+            points=points.copy(),
+            last_frame=np.full(count, self.first_frame + STEPS, np.int32),
+        )
+
+
+class Tracker:
+    """Finds the trajectories of a video whose frames are pushed one by one.
+
+    With a `limit` it keeps a uniform sample of at most that many, and its memory does not grow with the video.
+    For one `seed`, `result()[:n]` is the result for `limit=n`.
+
+    Most tracks are pruned when they end, so histograms are made 15 frames late, for the survivors only.
+    """
+
+    def __init__(self, *, limit: int | None = None, seed: int = 0) -> None:
+        self._reservoir = Reservoir(limit, seed)
+        self._frames = 0
+        self._shape: tuple[int, ...] = ()
+        self._scales = np.empty(0, np.float32)
+        self._pyramid: list[Level] = []
+        self._tracks: list[LiveTracks] = []
+        self._steps: deque[_Step] = deque()
+        self._cohorts: deque[_Cohort] = deque()
+
+    def push(self, grey_frame: np.ndarray) -> None:
+        """Take the video's next frame, uint8 (H, W)."""
+        check_grey(grey_frame, "HW")
+        if self._frames and grey_frame.shape != self._shape:
+            raise ValueError(f"Frame {self._frames} has shape {grey_frame.shape}, but earlier ones had {self._shape}.")
+        pyramid = build_pyramid(grey_frame)
+        if not self._frames:
+            self._shape = grey_frame.shape
+            self._scales = np.array(level_scales(self._shape), np.float32)
+            self._tracks = [LiveTracks(*level.grey.shape) for level in pyramid]
+        elif pyramid:
+            self._track(self._pyramid, pyramid)
+            if len(self._steps) == STEPS:
+                self._describe(self._steps.popleft())
+        self._pyramid = pyramid
+        self._frames += 1
+
+    def result(self) -> Trajectories:
+        """The trajectories that have ended so far. More frames may be pushed afterwards."""
+        for step in self._steps:
+            self._describe(step)
+        return self._reservoir.sample()
+
+    def _track(self, previous: list[Level], following: list[Level]) -> None:
+        homography = estimate_homography(previous[0].grey, following[0].grey, previous[0].texture)
+        cameras = [camera_flow(homography, self._shape, level.grey.shape) for level in previous]
+        flows = residual_flows(
+            [level.polynomials for level in previous], [level.polynomials for level in following], cameras
+        )
+        self._steps.append(_Step(self._frames - 1, [level.grey for level in previous], flows))
+        finished = [
+            tracks.advance(level.texture, camera, flow)
+            for tracks, level, camera, flow in zip(self._tracks, previous, cameras, flows, strict=True)
+        ]
+        levels = np.repeat(np.arange(len(finished)), [paths.shape[1] for paths in finished])
+        paths = np.concatenate([paths * scale for paths, scale in zip(finished, self._scales, strict=True)], axis=1)
+        accepted = np.flatnonzero(shows_action(paths))
+        hopeful, keys = self._reservoir.draw_keys(len(accepted))
+        if len(keys):
+            kept = accepted[hopeful]
+            sums = np.zeros((TIME_CELLS, len(kept), TYPE_ENDS[-1]), np.float32)
+            self._cohorts.append(_Cohort(self._frames - STEPS, keys, levels[kept], paths[:, kept], sums))
+
+    def _describe(self, step: _Step) -> None:
+        """Add one step's histograms to the cohorts that took it, and hand on the cohort that it completes."""
+        cohorts = [(cohort, age) for cohort in self._cohorts if (age := step.frame - cohort.first_frame) >= 0]
+        if not cohorts:
+            return
+        levels = np.concatenate([cohort.levels for cohort, _ in cohorts])
+        centres = np.concatenate([cohort.paths[age, :, :2] for cohort, age in cohorts]) / self._scales[levels, None]
+        histograms = np.empty((len(levels), TYPE_ENDS[-1]), np.float32)
+        for level, (grey, flow) in enumerate(zip(step.greys, step.flows, strict=True)):
+            if len(rows := np.flatnonzero(levels == level)):
+                histograms[rows] = patch_histograms(grey, flow, centres[rows])
+        start = 0
+        for cohort, age in cohorts:
+            cohort.sums[age // CELL_STEPS] += histograms[start : start + len(cohort.keys)]
+            start += len(cohort.keys)
+            if age == STEPS - 1:
+                self._reservoir.add(cohort.keys, self._cohorts.popleft().finish())
