@@ -1,0 +1,315 @@
+"""The scikit-learn estimator."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from actionfuse.kernels.blocks import Block, as_blocks, column_positions, distinct_samples
+from actionfuse.kernels.calibration import USUAL_SHARPNESS, calibrate
+from actionfuse.kernels.checks import (
+    check_choice,
+    check_positive,
+    check_sample_weight,
+    check_solver,
+    encode_labels,
+    per_sample,
+)
+from actionfuse.kernels.held_out import HeldOut, hold_out
+from actionfuse.kernels.kernel import KINDS, SCALINGS, Kernel
+from actionfuse.kernels.problem import norm, one_against_rest, per_class, uniform_weights
+from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
+from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, count_landmarks
+from actionfuse.kernels.storage import read_state, write_state
+
+WEIGHTINGS = ("margin", "uniform", "held_out")
+TUNING_TOL = 3e-3  # a closer solution moves no held-out loss
+
+
+class MKLClassifier(ClassifierMixin, BaseEstimator):
+    """A one-against-the-rest SVM on a weighted sum of kernels, one per named block of features.
+
+    X is a dict of named (n, d) arrays, or one (n, d) array that `blocks` divides.
+
+    Args:
+        blocks: {name: columns} for a 2-D X. None makes it one block, named "features".
+        kernel: "rbf", "linear", "chi2" or "precomputed", or {block: kernel}, where unnamed blocks get "rbf".
+        scaling: "l2" (rows), "standard" (columns), "none" or "auto", or {block: scaling}. "auto" is "l2" from 256
+            columns on, "standard" below that, and "none" for "chi2".
+        C: the cost of a margin error, or candidates, of which the one with the least held-out loss is taken.
+        p: the norm of the weights. 1 drops kernels; the larger p, the more even the weights.
+        shared: with "margin" weighting, one set of weights for all classes.
+        weighting: "margin" (Lp-norm MKL), "uniform", or "held_out" (the least loss on held-out samples).
+        solver, lp, tol: as in `solve_mkl`.
+        class_weight: None, "balanced" or {label: weight}.
+        memory_gb: the budget for kernel matrices. Past it, Nystrom features take their place.
+        random_state: decides the folds and the Nystrom landmarks.
+
+    Attributes:
+        weights_: {block: (problems,)}; two classes make one problem.
+        intercept_: (problems,).
+        C_, objective_, gap_: of the final SVM.
+        held_out_: a sentence on which samples were held out.
+        held_out_score_, held_out_loss_: accuracy and calibrated cross-entropy on them; None if there were none.
+        n_landmarks_: the number of Nystrom landmarks per block; None if the kernels are exact.
+    """
+
+    def __init__(
+        self,
+        blocks: Mapping[str, Any] | None = None,
+        *,
+        kernel: str | Mapping[str, str] = "rbf",
+        scaling: str | Mapping[str, str] = "auto",
+        C: float | Sequence[float] = 1.0,
+        p: float = 2.0,
+        shared: bool = False,
+        weighting: str = "margin",
+        solver: str = "smo",
+        lp: str = "highs",
+        tol: float = 1e-4,
+        class_weight: str | Mapping[Any, float] | None = None,
+        memory_gb: float = 8.0,
+        random_state: int | np.random.RandomState | None = 0,
+    ) -> None:
+        self.blocks = blocks
+        self.kernel = kernel
+        self.scaling = scaling
+        self.C = C
+        self.p = p
+        self.shared = shared
+        self.weighting = weighting
+        self.solver = solver
+        self.lp = lp
+        self.tol = tol
+        self.class_weight = class_weight
+        self.memory_gb = memory_gb
+        self.random_state = random_state
+
+    def check_settings(self) -> None:
+        """Raise a ValueError for settings that no data could make right. `fit` starts with this."""
+        check_solver(self.solver, self.lp, self.p)
+        check_choice("weighting", self.weighting, WEIGHTINGS)
+        for name, setting, choices in (("kernel", self.kernel, KINDS), ("scaling", self.scaling, SCALINGS)):
+            for block, value in setting.items() if isinstance(setting, Mapping) else [(None, setting)]:
+                check_choice(name if block is None else f"The {name} of block {block!r}", value, choices)
+        for value in self._candidates() or [self.C]:
+            check_positive("C", value)
+        check_positive("tol", self.tol)
+        check_positive("memory_gb", self.memory_gb)
+        if self.class_weight is not None and not isinstance(self.class_weight, Mapping):
+            check_choice("class_weight, unless it is None or a dict,", self.class_weight, ("balanced",))
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        validation: ArrayLike | None = None,
+    ) -> Self:
+        """Choose the weights, C and the calibration on held-out samples, then fit the SVM on all samples.
+
+        Args:
+            groups: (n,) samples of one group are held out together.
+            validation: (n,) boolean mask. Hold out these samples alone, instead of folds over all of them.
+        """
+        self.check_settings()
+        specs = self._specs(self._read(X, reset=True))
+        count = len(specs[0].block.values)
+        self.classes_, labels = encode_labels(y, count)
+        if groups is not None:
+            groups = np.unique(per_sample("groups", groups, count), return_inverse=True)[1]
+        if validation is not None:
+            validation = per_sample("validation", validation, count)
+            if validation.dtype != bool:
+                raise ValueError(f"validation must be a boolean mask, not {validation.dtype}.")
+        rows, importance = distinct_samples(
+            [spec.block.values for spec in specs],
+            [tag for tag in (labels, groups, validation) if tag is not None],
+            self._importance(labels, sample_weight),
+        )
+        labels = labels[rows]
+
+        random = check_random_state(self.random_state)
+        space = self._space(specs, rows, seed=random.randint(2**31 - 1))
+        held_out = hold_out(
+            labels, None if groups is None else groups[rows], None if validation is None else validation[rows], random
+        )
+        weights = self._fixed_weights(space, labels, importance, held_out, random)
+        self._tune(space, labels, importance, held_out, weights)
+        solution = space.solve(one_against_rest(labels), self.C_ * importance, weights, self._solver_settings())
+
+        names = [spec.block.name for spec in specs]
+        coefs, self.intercept_ = space.expand(solution)
+        self.kernels_ = dict(zip(names, space.kernels, strict=True))
+        self.coefs_ = dict(zip(names, coefs, strict=True))
+        self.weights_ = dict(zip(names, solution.weights.T, strict=True))
+        self.objective_, self.gap_ = solution.objective, solution.gap
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """(n, classes), or for two classes (n,), positive for the second."""
+        decision = self._decision(X)
+        return decision[:, 0] if decision.shape[1] == 1 else decision
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(per_class(self._decision(X)) * self.sharpness_, axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def block_contributions(self, X: Any) -> dict[str, np.ndarray]:
+        """{block: (n, classes)}, which sum to the decision values less `intercept_`.
+
+        For two classes, the second column is the block's part of `decision_function` and the first its negative.
+        """
+        return {name: per_class(part) for name, part in self._parts(X).items()}
+
+    def save(self, path: str | Path) -> None:
+        """Write the fitted model to one safetensors file."""
+        check_is_fitted(self)
+        state = vars(self) | {"kernels_": {name: vars(kernel) for name, kernel in self.kernels_.items()}}
+        if isinstance(self.random_state, np.random.RandomState):
+            state["random_state"] = None
+        write_state(path, {name: value for name, value in state.items() if not name.startswith("_")})
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        model = cls()
+        state = read_state(path)
+        vars(model).update(state, kernels_={name: Kernel(**fields) for name, fields in state["kernels_"].items()})
+        return model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _read(self, X: Any, reset: bool) -> dict[str, Block]:
+        if not isinstance(X, Mapping):
+            if not reset and self.columns_ is None:
+                raise ValueError(f"X must be a dict of the blocks {list(self.kernels_)}, as it was in fit.")
+            X = validate_data(self, X, reset=reset, ensure_all_finite=False)
+            if reset:
+                names = getattr(self, "feature_names_in_", None)
+                self.columns_: dict[str, np.ndarray] | None = {
+                    name: column_positions(name, columns, X.shape[1], names)
+                    for name, columns in ({"features": slice(None)} if self.blocks is None else self.blocks).items()
+                }
+            return as_blocks({name: X[:, columns] for name, columns in (self.columns_ or {}).items()})
+        if reset:
+            if self.blocks is not None:
+                raise ValueError("blocks= divides a 2-D X. A dict names its blocks itself: leave blocks=None.")
+            self.columns_ = None
+            return as_blocks(X)
+        if missing := [name for name in self.kernels_ if name not in X]:
+            raise ValueError(f"X lacks the blocks {missing}, on which the model was fitted.")
+        return as_blocks({name: X[name] for name in self.kernels_})
+
+    def _specs(self, blocks: dict[str, Block]) -> list[BlockSpec]:
+        def per_block(name: str, setting: str | Mapping[str, str], default: str) -> list[str]:
+            if not isinstance(setting, Mapping):
+                return [setting] * len(blocks)
+            if unknown := [block for block in setting if block not in blocks]:
+                raise ValueError(f"{name} names the blocks {unknown}, but X has {list(blocks)}.")
+            return [setting.get(block, default) for block in blocks]
+
+        kinds, scalings = per_block("kernel", self.kernel, "rbf"), per_block("scaling", self.scaling, "auto")
+        return list(map(BlockSpec, blocks.values(), kinds, scalings))
+
+    def _importance(self, labels: np.ndarray, sample_weight: ArrayLike | None) -> np.ndarray:
+        weights = check_sample_weight(sample_weight, self.classes_, labels)
+        if isinstance(self.class_weight, Mapping):
+            factors = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=self.classes_[labels])
+            return check_sample_weight(weights * factors[labels], self.classes_, labels)
+        if self.class_weight == "balanced":
+            totals = np.bincount(labels, weights)
+            return weights * (totals.mean() / totals)[labels]
+        return weights
+
+    def _space(self, specs: list[BlockSpec], rows: np.ndarray, seed: int) -> ExactSpace | NystromSpace:
+        self.n_landmarks_ = count_landmarks(len(rows), len(specs), self.memory_gb)
+        if self.n_landmarks_ is None:
+            return ExactSpace(specs, rows)
+        if self.solver == "silp":
+            raise ValueError(
+                f"solver='silp' needs whole kernels, and those of {len(rows)} samples exceed memory_gb="
+                f"{self.memory_gb:g}. Raise it, or use solver='smo'."
+            )
+        return NystromSpace(specs, rows, self.n_landmarks_, seed)
+
+    def _fixed_weights(
+        self,
+        space: ExactSpace | NystromSpace,
+        labels: np.ndarray,
+        importance: np.ndarray,
+        held_out: HeldOut,
+        random: np.random.RandomState,
+    ) -> np.ndarray | None:
+        """None leaves the weights to the solver."""
+        if self.weighting == "margin":
+            return None
+        if self.weighting == "uniform" or len(space.kernels) == 1 or not held_out.can_choose:
+            return uniform_weights(len(space.kernels), self.p)
+        rows = ridge_sample(labels, held_out.folds, random)
+        folds = [fold[rows] for fold in held_out.folds]
+        weights = held_out_weights(space.matrices_on(rows), labels[rows], importance[rows], folds)
+        return weights / norm(weights, self.p)
+
+    def _tune(
+        self,
+        space: ExactSpace | NystromSpace,
+        labels: np.ndarray,
+        importance: np.ndarray,
+        held_out: HeldOut,
+        weights: np.ndarray | None,
+    ) -> None:
+        """Set C and the calibration by the held-out cross-entropy, which is far less noisy than the accuracy."""
+        candidates = sorted(map(float, self._candidates()))
+        self.C_, self.sharpness_ = candidates[len(candidates) // 2], USUAL_SHARPNESS
+        self.held_out_ = held_out.describe()
+        self.held_out_score_: float | None = None
+        self.held_out_loss_: float | None = None
+        if not held_out.folds:
+            return
+        signs, settings = one_against_rest(labels), self._solver_settings()
+        settings = settings._replace(tol=max(self.tol, TUNING_TOL))
+        rows = np.concatenate([np.flatnonzero(fold) for fold in held_out.folds])
+        counts = importance[rows] / importance[rows].mean()
+        for C in candidates if held_out.can_choose else [self.C_]:
+            # A sample of cost zero takes no part in the fit, but still gets its decision value.
+            held = [
+                space.solve(signs, C * importance * ~fold, weights, settings).decision[fold] for fold in held_out.folds
+            ]
+            scores = per_class(np.vstack(held))
+            sharpness, loss = calibrate(scores, labels[rows], counts)
+            if self.held_out_loss_ is None or loss / len(rows) < self.held_out_loss_:
+                self.C_, self.sharpness_, self.held_out_loss_ = C, sharpness, loss / len(rows)
+                self.held_out_score_ = float(np.average(scores.argmax(axis=1) == labels[rows], weights=counts))
+
+    def _candidates(self) -> list[Any]:
+        return np.ravel(np.array(self.C, dtype=object)).tolist()
+
+    def _solver_settings(self) -> SolverSettings:
+        return SolverSettings(self.p, self.shared, self.solver, self.lp, self.tol)
+
+    def _parts(self, X: Any) -> dict[str, np.ndarray]:
+        check_is_fitted(self)
+        blocks = self._read(X, reset=False)
+        for name, kernel in self.kernels_.items():
+            kernel.check(blocks[name])
+        return {name: kernel.evaluate(blocks[name], self.coefs_[name]) for name, kernel in self.kernels_.items()}
+
+    def _decision(self, X: Any) -> np.ndarray:
+        return np.sum(list(self._parts(X).values()), axis=0) + self.intercept_

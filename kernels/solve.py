@@ -1,0 +1,136 @@
+"""Lp-norm multiple kernel learning on kernel matrices."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.exceptions import ConvergenceWarning
+
+from actionfuse.kernels.checks import check_kernel, check_positive, check_sample_weight, check_solver, encode_labels
+from actionfuse.kernels.descent import descend
+from actionfuse.kernels.problem import (
+    MKLSolution,
+    Progress,
+    in_threads,
+    one_against_rest,
+    uniform_weights,
+    weight_sharing,
+)
+from actionfuse.kernels.silp import cutting_planes
+from actionfuse.kernels.smo import KernelSvm, diagonals_of
+
+ROUGH_GAP = 0.3
+ROUGH_VIOLATION = 0.4
+MARGIN_SLACK = 0.05
+MAX_RESTRICTIONS = 4
+
+
+def solve_mkl(
+    K: ArrayLike,
+    y: ArrayLike,
+    C: float = 1.0,
+    p: float = 2.0,
+    shared: bool = False,
+    *,
+    solver: str = "smo",
+    lp: str = "highs",
+    sample_weight: ArrayLike | None = None,
+    tol: float = 1e-4,
+) -> MKLSolution:
+    """Minimise, over weights >= 0 of p-norm at most 1, the objective of the SVM on `sum_k weights[k] * K[k]`.
+
+    Args:
+        K: (m, n, n) positive semi-definite kernels. A contiguous float32 or float64 array is not copied.
+        y: (n,) labels. Each class, in sorted order, is one problem against the rest; two classes make one problem.
+        C: the cost of a margin error, multiplied per sample by `sample_weight` (n,).
+        shared: one set of weights for all problems, instead of one each.
+        solver: "smo", or "silp", the semi-infinite linear program, whose LPs go to `lp`, "highs" or "mosek".
+        tol: the relative duality gap to reach. Stopping short of it gives a ConvergenceWarning.
+    """
+    check_solver(solver, lp, p)
+    check_positive("C", C)
+    check_positive("tol", tol)
+    kernels = _as_kernels(K)
+    classes, labels = encode_labels(y, kernels.shape[1])
+    costs = C * check_sample_weight(sample_weight, classes, labels)
+    return solve_kernels(kernels, one_against_rest(labels), costs, p=p, shared=shared, solver=solver, lp=lp, tol=tol)
+
+
+def solve_kernels(
+    kernels: np.ndarray,
+    signs: np.ndarray,
+    costs: np.ndarray,
+    *,
+    p: float,
+    shared: bool,
+    solver: str,
+    lp: str,
+    tol: float,
+) -> MKLSolution:
+    """`solve_mkl` on checked input: signs (problems, n) and each sample's cost (n,)."""
+    diagonals = diagonals_of(kernels)
+
+    def solve_together(problems: list[int]) -> MKLSolution:
+        svms = [KernelSvm(kernels, diagonals, signs[problem], costs) for problem in problems]
+        weights = _shrink_and_descend(svms, p, tol) if solver == "smo" else cutting_planes(svms, p, tol, lp)
+        progress = Progress.total(svm.measure(weights) for svm in svms)
+        return MKLSolution(
+            weights=np.tile(weights, (len(svms), 1)),
+            dual_coef=np.array([svm.coef for svm in svms]),
+            intercept=np.array([svm.intercept for svm in svms]),
+            decision=np.array([svm.decision for svm in svms]).T,
+            objective=progress.objective(weights),
+            gap=progress.gap(weights, p),
+        )
+
+    sets = weight_sharing(len(signs), shared)
+    # Threads would each hold a combined kernel in the cutting-plane solver.
+    parts = in_threads(solve_together, sets) if solver == "smo" else [solve_together(problems) for problems in sets]
+    solution = MKLSolution(
+        weights=np.vstack([part.weights for part in parts]),
+        dual_coef=np.vstack([part.dual_coef for part in parts]),
+        intercept=np.hstack([part.intercept for part in parts]),
+        decision=np.hstack([part.decision for part in parts]),
+        objective=sum(part.objective for part in parts),
+        gap=max(part.gap for part in parts),
+    )
+    warn_if_short(solution.gap, tol)
+    return solution
+
+
+def warn_if_short(gap: float, tol: float) -> None:
+    if not gap <= tol:
+        message = f"MKL stopped at a duality gap of {gap:.2g}, above tol={tol:g}. A smaller C converges sooner."
+        warnings.warn(message, ConvergenceWarning, stacklevel=4)
+
+
+def _shrink_and_descend(svms: Sequence[KernelSvm], p: float, tol: float) -> np.ndarray:
+    """A rough solution shows which samples matter; the fine work is done on a copy of those, which stays in cache."""
+    m, n = svms[0].outputs.shape
+    weights = descend(svms, uniform_weights(m, p), p, max(tol, ROUGH_GAP), ROUGH_VIOLATION)
+    violation = ROUGH_VIOLATION / 4
+    for _ in range(MAX_RESTRICTIONS):
+        in_play = [svm.rows_in_play(MARGIN_SLACK) for svm in svms]
+        if sum(len(rows) ** 2 for rows in in_play) > n * n / 8:
+            break
+        parts = [svm.restricted(rows) for svm, rows in zip(svms, in_play, strict=True)]
+        weights = descend(parts, weights, p, tol, violation)
+        for svm, rows, part in zip(svms, in_play, parts, strict=True):
+            svm.assign(rows, part.coef)
+        gap = Progress.total(svm.measure(weights) for svm in svms).gap(weights, p)
+        if gap <= tol:
+            return weights
+        violation = min(gap, violation)
+    return descend(svms, weights, p, tol, violation)
+
+
+def _as_kernels(K: ArrayLike) -> np.ndarray:
+    if isinstance(K, Sequence) and len(shapes := {np.shape(kernel) for kernel in K}) > 1:
+        raise ValueError(f"The kernels in K must have one shape, but have {sorted(shapes)}.")
+    kernels = np.asarray(K)
+    if kernels.ndim != 3 or not kernels.size:
+        raise ValueError(f"K must have the shape (kernels, samples, samples), not {kernels.shape}.")
+    kernels = np.ascontiguousarray(kernels, np.float32 if kernels.dtype == np.float32 else np.float64)
+    in_threads(lambda k: check_kernel(f"K[{k}]", kernels[k]), range(len(kernels)))
+    return kernels

@@ -1,0 +1,50 @@
+"""Nested plain data and arrays in one safetensors file. Reading it runs no code."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+FORMAT = "actionfuse-mkl-1"
+
+
+def write_state(path: str | Path, state: Mapping[str, Any]) -> None:
+    arrays: dict[str, np.ndarray] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+            arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+            return {"array": name}
+        if isinstance(value, np.ndarray):
+            return {"strings": value.tolist(), "dtype": value.dtype.str}
+        if isinstance(value, slice):
+            return {"slice": encode([value.start, value.stop, value.step])}
+        if isinstance(value, Mapping):  # as pairs, because JSON would turn every key into a string
+            return {"pairs": encode(value.items())}
+        if isinstance(value, Iterable) and not isinstance(value, str):
+            return [encode(item) for item in value]
+        return value.item() if isinstance(value, np.generic) else value
+
+    text = json.dumps(encode(state))
+    partial = Path(f"{path}.partial")
+    partial.write_bytes(save(arrays, {FORMAT: text}))
+    partial.replace(path)
+
+
+def read_state(path: str | Path) -> dict[str, Any]:
+    def decode(value: dict[str, Any]) -> Any:
+        if "array" in value:
+            return file.get_tensor(value["array"])
+        if "strings" in value:
+            return np.array(value["strings"], value["dtype"])
+        return slice(*value["slice"]) if "slice" in value else dict(value["pairs"])
+
+    try:
+        with safe_open(path, "numpy") as file:
+            return json.loads((file.metadata() or {})[FORMAT], object_hook=decode)
+    except (SafetensorError, KeyError, json.JSONDecodeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a model saved by this version of MKLClassifier.") from error
