@@ -28,7 +28,7 @@ def estimate_homography(previous: np.ndarray, following: np.ndarray, texture: np
     found = found.ravel().astype(bool)
     if found.sum() < needed:
         return np.eye(3)
-    homography, inliers = cv2.findHomography(corners[found], moved[found], cv2.RANSAC, TOLERANCE, maxIters=200)
+    homography, inliers = cv2.findHomography(corners[found], moved[found], cv2.USAC_FAST, TOLERANCE, maxIters=200)
     if homography is None or inliers.sum() < needed or not _keeps_frame_in_front(homography, *texture.shape):
         return np.eye(3)
     return homography
@@ -36,11 +36,16 @@ def estimate_homography(previous: np.ndarray, following: np.ndarray, texture: np
 
 def camera_flow(homography: np.ndarray, frame_shape: tuple[int, ...], level_shape: tuple[int, ...]) -> np.ndarray:
     """The flow (2, H, W) that a frame's homography causes on a resized copy of the frame."""
-    sy, sx = np.divide(frame_shape, level_shape)
-    to_frame = np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
+    on_level = _resizing(frame_shape, level_shape) @ homography @ _resizing(level_shape, frame_shape)
     flow = np.empty((2, *level_shape), np.float32)
-    _write_flow(np.linalg.solve(to_frame, homography @ to_frame).astype(np.float32), flow)
+    _write_flow(on_level.astype(np.float32), flow)
     return flow
+
+
+def _resizing(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
+    """Where a resize from one shape to another takes each pixel's centre."""
+    sy, sx = target[0] / source[0], target[1] / source[1]
+    return np.array([[sx, 0, (sx - 1) / 2], [0, sy, (sy - 1) / 2], [0, 0, 1]])
 
 
 def _spread_corners(texture: np.ndarray) -> tuple[np.ndarray, int]:

@@ -10,8 +10,10 @@ from actionfuse.motion.compiled import compiled
 from actionfuse.motion.fields import median_flow, resize_flow
 
 RADIUS, SIGMA = 5, 1.5
-ITERATIONS = 2
+# From the finest level; the last entry serves all coarser ones. The fine levels start close to their answer.
+ITERATIONS = (1, 1, 2)
 REGULARISER = 1e-3  # Where there is no texture, this pulls the flow towards the camera's.
+DAMPING = 0.005  # The same along a straight edge, as a share of the evidence across it.
 EDGE_TRUST = 0.2  # Gained with each pixel of distance from the frame's edge, up to 1.
 
 
@@ -45,10 +47,11 @@ def residual_flows(
 ) -> list[np.ndarray]:
     """For each level of two expanded pyramids, finest first, the flow (2, H, W) that remains beyond the camera's."""
     flows: list[np.ndarray] = []
-    for before, after, camera in zip(previous[::-1], following[::-1], cameras[::-1], strict=True):
+    for level in reversed(range(len(cameras))):
+        before, after, camera = previous[level], following[level], cameras[level]
         flow = resize_flow(flows[-1], *camera.shape[1:]) if flows else np.zeros_like(camera)
         equations = np.empty_like(before)
-        for _ in range(ITERATIONS):
+        for _ in range(ITERATIONS[min(level, len(ITERATIONS) - 1)]):
             _write_equations(before, after, camera, flow, equations)
             _solve(equations, TAPS[0], flow)
         flows.append(median_flow(flow))
@@ -135,6 +138,7 @@ def _solve(equations: np.ndarray, window: np.ndarray, flow: np.ndarray) -> None:
             x = i + RADIUS
             xx, xy, yy = equations[0, y, x], equations[1, y, x], equations[2, y, x]
             bx, by = equations[3, y, x], equations[4, y, x]
-            # Rounding can take the determinant below zero along a straight edge.
-            inverse = np.float32(1) / (abs(xx * yy - xy * xy) + np.float32(REGULARISER))
+            damping = np.float32(DAMPING) * (xx + yy)
+            xx, yy = xx + damping, yy + damping
+            inverse = np.float32(1) / (xx * yy - xy * xy + np.float32(REGULARISER))
             flow[0, row, i], flow[1, row, i] = (yy * bx - xy * by) * inverse, (xx * by - xy * bx) * inverse

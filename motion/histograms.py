@@ -44,7 +44,7 @@ def _sweep(
             starts[row], stops[row] = min(starts[row], left[patch]), max(stops[row], left[patch] + PATCH)
     columns, integral = np.zeros(width * BINS, np.uint32), np.zeros((width + 1) * BINS, np.uint32)
     edges = np.empty((len(top), 3, 2, BINS), np.uint32)
-    vectors, votes = np.empty((2, width), np.float32), np.empty((3, width), np.uint32)
+    vectors, votes = np.empty((2, width), np.float32), np.empty((4, 4, width), np.uint32)
     waiting = np.full(3, 0)
     for row in range(height + 1):
         start, stop = starts[row], stops[row]
@@ -71,7 +71,12 @@ def _sweep(
                         vectors[0, i], vectors[1, i] = flow[0, row, i], flow[1, row, i]
                 else:
                     _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
-                _vote(vectors, FIRST_BINS[kind], kind == 1, start, stop, votes, columns)
+                _vote(vectors, FIRST_BINS[kind], kind == 1, votes[kind])
+            for n in range(stop - start):
+                i = np.uint64(start + n)
+                for kind in range(4):
+                    columns[votes[kind, 0, i]] += votes[kind, 1, i]
+                    columns[votes[kind, 2, i]] += votes[kind, 3, i]
 
 
 @compiled
@@ -87,10 +92,8 @@ def _gradient(image: np.ndarray, row: int, out: np.ndarray) -> None:
 
 
 @compiled
-def _vote(
-    vectors: np.ndarray, first_bin: int, is_flow: bool, start: int, stop: int, votes: np.ndarray, columns: np.ndarray
-) -> None:
-    """Share each vector's length between the two nearest directions, and add that to its column's bins."""
+def _vote(vectors: np.ndarray, first_bin: int, is_flow: bool, votes: np.ndarray) -> None:
+    """Share each vector's length between the two nearest directions. A pixel's votes: bin, weight, bin, weight."""
     for i in range(vectors.shape[1]):
         x, y = vectors[0, i], vectors[1, i]
         length = min(np.sqrt(x * x + y * y), np.float32(LARGEST_MAGNITUDE))
@@ -98,13 +101,10 @@ def _vote(
         still = is_flow & (length <= np.float32(STILL_FLOW))
         share = np.float32(0) if still else angle - np.floor(angle)
         weight = np.float32(UNIT) if still else length * np.float32(UNIT)
-        votes[0, i] = STILL_BIN - first_bin if still else np.int32(angle) % DIRECTIONS
-        votes[1, i], votes[2, i] = np.int32(weight - weight * share), np.int32(weight * share)
-    for n in range(stop - start):
-        i = np.uint64(start + n)
-        direction, bins = votes[0, i], (start + n) * BINS + first_bin
-        columns[np.uint64(bins + direction)] += votes[1, i]
-        columns[np.uint64(bins + (direction + 1) % DIRECTIONS)] += votes[2, i]
+        direction = np.int32(angle)
+        votes[0, i] = i * BINS + (STILL_BIN if still else first_bin + direction % DIRECTIONS)
+        votes[2, i] = i * BINS + first_bin + (direction + 1) % DIRECTIONS
+        votes[1, i], votes[3, i] = np.int32(weight - weight * share), np.int32(weight * share)
 
 
 @compiled
