@@ -2,8 +2,9 @@
 
 from .base import Backbone, backbone_class
 from .build import backbone_arguments, build_backbone, load_plugins
-from .inference import fast_dtype, for_inference
+from .inference import for_inference
 from .network import Network, StreamOutput
+from .precision import fast_dtype
 from .resnet import ResNet
 from .saliency import grad_cam
 from .st_multiplier import STMultiplier

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from .layers import ConvNorm, TemporalMixer, convolve
+from .layers import ConvNorm, TemporalMixer, convolve, time_as_batch, time_as_height
 from .network import as_channels_last
+from .precision import fast_dtype
 
 
 def fold(module: nn.Module, dtype: torch.dtype) -> None:
@@ -19,19 +20,37 @@ def fold(module: nn.Module, dtype: torch.dtype) -> None:
 
 
 class FixedConv(nn.Module):
-    """ReLU(conv(x) + addend) with constant weights; the addend and the ReLU are optional."""
+    """ReLU(conv(x) + addend) with constant weights; the ReLU is optional, as is the addend, which it may overwrite."""
 
     def __init__(self, weight: Tensor, bias: Tensor, stride: int, dtype: torch.dtype) -> None:
         super().__init__()
         self.stride = stride
         self.weight = as_channels_last(weight.detach().to(dtype))
         self.bias = bias.detach().to(dtype)
+        is_2d = weight.ndim == 4 or weight.shape[-1] == 1
+        self.fused = is_2d and weight.is_cpu and dtype == fast_dtype("cpu") == torch.bfloat16
 
     def forward(self, x: Tensor, frames: int, addend: Tensor | None = None, relu: bool = False) -> Tensor:
-        y = convolve(x.to(self.weight.dtype), frames, self.weight, self.bias, self.stride)
+        x = x.to(self.weight.dtype)
+        if self.fused and self.weight.ndim == 4:
+            return self._in_one_pass(x, self.weight, addend, relu)
+        if self.fused:
+            addend = None if addend is None else time_as_height(addend, frames)
+            y = self._in_one_pass(time_as_height(x, frames), self.weight.squeeze(-1), addend, relu)
+            return time_as_batch(y, *x.shape[2:])
+        y = convolve(x, frames, self.weight, self.bias, self.stride)
         if addend is not None:
             y = y.add_(addend)
         return y.relu_() if relu else y
+
+    def _in_one_pass(self, x: Tensor, kernel: Tensor, addend: Tensor | None, relu: bool) -> Tensor:
+        """oneDNN's fused operators, which torch.compile would reach only with a C++ compiler and a wait per shape."""
+        conv = (x, kernel, self.bias, [size // 2 for size in kernel.shape[2:]], [self.stride] * 2, [1, 1], 1)
+        if addend is None:
+            return torch.ops.mkldnn._convolution_pointwise(*conv, "relu" if relu else "none", [], "")
+        return torch.ops.mkldnn._convolution_pointwise_.binary(
+            addend, *conv, "add", 1.0, "relu" if relu else None, [], ""
+        )
 
 
 class FoldedConvNorm(nn.Module):

@@ -1,25 +1,17 @@
 """A fast copy of a trained network for feature export and prediction."""
 
 import copy
-import os
+import math
 
 import torch
 from torch import Tensor, nn
 
 from .folding import fold
 from .network import Network, StreamOutput
+from .precision import fast_dtype
 
-ISA_LIMITS_WITH_BF16 = ("BF16", "FP16", "AMX", "AVX10", "ALL", "DEFAULT")
-
-
-def fast_dtype(device: torch.device | str) -> torch.dtype:
-    """bfloat16 where the hardware computes in it, else float32: emulated bfloat16 is slower than float32."""
-    device = torch.device(device)
-    if device.type == "cuda":
-        native = torch.cuda.get_device_capability(device) >= (8, 0)
-    else:
-        native = device.type == "cpu" and _cpu_has_bf16()
-    return torch.bfloat16 if native else torch.float32
+# About eight frames at 224 px. Larger activations fall out of the processor's cache, and run slower per frame.
+CPU_PIXELS_PER_PASS = 400_000
 
 
 class InferenceNetwork(nn.Module):
@@ -33,17 +25,22 @@ class InferenceNetwork(nn.Module):
         self.eval()
 
     def forward(self, clips: dict[str, Tensor]) -> dict[str, StreamOutput]:
+        clips = {stream: clip.to(self.device) for stream, clip in clips.items() if stream in self.streams}
         with torch.no_grad(), torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
-            return self.network({name: clip.to(self.device) for name, clip in clips.items() if name in self.streams})
+            parts = [self.network(part) for part in self._passes(clips)]
+        return {
+            stream: StreamOutput(*map(torch.cat, zip(*(part[stream] for part in parts), strict=True)))
+            for stream in self.streams
+        }
+
+    def _passes(self, clips: dict[str, Tensor]) -> list[dict[str, Tensor]]:
+        first = next(iter(clips.values()), None)
+        if self.device.type != "cpu" or first is None or first.ndim != 5:  # The network says what is wrong with those.
+            return [clips]
+        size = math.ceil(CPU_PIXELS_PER_PASS / first[0, :, 0].numel())
+        return [{stream: clip[i : i + size] for stream, clip in clips.items()} for i in range(0, len(first), size)]
 
 
 def for_inference(network: Network, device: torch.device | str, dtype: torch.dtype | None = None) -> InferenceNetwork:
     """An eval-mode copy that computes in `dtype`, by default the fastest, and returns float32."""
     return InferenceNetwork(network, torch.device(device), dtype or fast_dtype(device))
-
-
-def _cpu_has_bf16() -> bool:
-    # oneDNN, which runs the convolutions, can be told to use fewer instructions than the processor has.
-    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
-    allowed = any(name in limit for name in ISA_LIMITS_WITH_BF16)
-    return allowed and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -88,7 +88,7 @@ def _last_maps(seen: list[Tensor], clip: Tensor, features: Tensor) -> list[Featu
 def _history(tensor: Tensor) -> set[object]:
     """Every autograd node that led to the tensor."""
     nodes: set[object] = set()
-    pending = [tensor.grad_fn]
+    pending: list[Any] = [tensor.grad_fn]
     while pending:
         node = pending.pop()
         if node is not None and node not in nodes:

@@ -36,6 +36,8 @@ class TimmModel(Backbone, name="timm"):
 
         super().__init__()
         self.streams = checked_streams(streams)
+        if size is not None and not (isinstance(size, int) and size > 0):
+            raise ValueError(f"backbone.size must be a number of pixels, such as 224, not {size!r}.")
         config = _configuration(model)
         self.mean, self.std, self.input_size = tuple(config.mean), tuple(config.std), size
         create = partial(timm.create_model, model, num_classes=0)
