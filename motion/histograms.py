@@ -1,5 +1,7 @@
 """HOG, HOF and MBH histograms of square patches in one frame."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from actionfuse.motion.compiled import compiled
@@ -16,6 +18,13 @@ BINS = 48
 UNIT, LARGEST_MAGNITUDE = 2**14, 500
 # A patch's values: for each type in turn, x cell, y cell and bin.
 TYPE_ENDS = tuple(4 * first for first in FIRST_BINS[1:])
+_LAYOUT = np.concatenate(
+    [
+        np.arange(4 * BINS, dtype=np.uint32).reshape(2, 2, BINS).swapaxes(0, 1)[..., a:b]
+        for a, b in pairwise(FIRST_BINS)
+    ],
+    axis=None,
+)
 
 
 def patch_histograms(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -23,60 +32,61 @@ def patch_histograms(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray) ->
     height, width = grey.shape
     corners = np.rint(centres).astype(np.int64) - CELL
     left, top = corners[:, 0].clip(0, width - PATCH), corners[:, 1].clip(0, height - PATCH)
-    order = np.argsort(top)
+    edges = np.empty((len(centres), 3, 2 * BINS), np.uint32)
+    _sweep(grey.astype(np.float32), flow, left, top, np.argsort(top), edges)
     histograms = np.empty((len(centres), TYPE_ENDS[-1]), np.float32)
-    _sweep(grey.astype(np.float32), flow, left, top, order, histograms)
+    _normalise(edges, _LAYOUT, histograms)
     return histograms
 
 
 @compiled
 def _sweep(
-    grey: np.ndarray, flow: np.ndarray, left: np.ndarray, top: np.ndarray, order: np.ndarray, histograms: np.ndarray
+    grey: np.ndarray, flow: np.ndarray, left: np.ndarray, top: np.ndarray, order: np.ndarray, edges: np.ndarray
 ) -> None:
-    """Go down the frame with one row of the integral histogram, which each patch reads at its three edges.
+    """Go down the frame adding each pixel to its column's bins. A patch totals its two halves at its three edges.
 
-    Pixels outside all patches would cancel out, so rows are summed only across the patches that touch them.
+    Pixels outside all patches would cancel out, so a row is added only across the patches that cover it.
     """
     height, width = grey.shape
     starts, stops = np.full(height + 1, width), np.full(height + 1, 0)
     for patch in range(len(top)):
-        for row in range(top[patch], top[patch] + PATCH + 1):
-            starts[row], stops[row] = min(starts[row], left[patch]), max(stops[row], left[patch] + PATCH)
-    columns, integral = np.zeros(width * BINS, np.uint32), np.zeros((width + 1) * BINS, np.uint32)
-    edges = np.empty((len(top), 3, 2, BINS), np.uint32)
-    vectors, votes = np.empty((2, width), np.float32), np.empty((4, 4, width), np.uint32)
+        for n in range(PATCH):
+            i = np.uint64(top[patch] + n)
+            starts[i], stops[i] = min(starts[i], left[patch]), max(stops[i], left[patch] + PATCH)
+    columns = np.zeros(width * BINS, np.uint32)
+    vectors, votes = np.empty((2, width), np.float32), np.empty((4, width), np.uint32)
     waiting = np.full(3, 0)
     for row in range(height + 1):
-        start, stop = starts[row], stops[row]
-        if start >= stop:
-            continue
-        for n in range((stop - start) * BINS):
-            i = np.uint64(start * BINS + n)
-            integral[i + np.uint64(BINS)] = integral[i] + columns[i]
         for edge in range(3):
             while waiting[edge] < len(order) and top[order[waiting[edge]]] + edge * CELL == row:
                 patch = order[waiting[edge]]
-                for half in range(2):
-                    first = (left[patch] + half * CELL) * BINS
-                    for i in range(edges.shape[3]):
-                        sums = integral[np.uint64(first + CELL * BINS + i)] - integral[np.uint64(first + i)]
-                        edges[patch, edge, half, i] = sums
-                if edge == 2:
-                    _normalise(edges[patch], histograms[patch])
+                _total_halves(columns, left[patch], edges, patch, edge)
                 waiting[edge] += 1
-        if row < height:
-            for kind in range(4):
-                if kind == 1:
-                    for i in range(width):
-                        vectors[0, i], vectors[1, i] = flow[0, row, i], flow[1, row, i]
-                else:
-                    _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
-                _vote(vectors, FIRST_BINS[kind], kind == 1, votes[kind])
-            for n in range(stop - start):
-                i = np.uint64(start + n)
-                for kind in range(4):
-                    columns[votes[kind, 0, i]] += votes[kind, 1, i]
-                    columns[votes[kind, 2, i]] += votes[kind, 3, i]
+        if starts[row] >= stops[row]:
+            continue
+        for kind in range(4):
+            if kind == 1:
+                for i in range(width):
+                    vectors[0, i], vectors[1, i] = flow[0, row, i], flow[1, row, i]
+            else:
+                _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
+            _vote(vectors, FIRST_BINS[kind], kind == 1, votes)
+            for n in range(stops[row] - starts[row]):
+                i = np.uint64(starts[row] + n)
+                one, other = votes[0, i], votes[2, i]
+                columns[one], columns[other] = columns[one] + votes[1, i], columns[other] + votes[3, i]
+
+
+@compiled
+def _total_halves(columns: np.ndarray, left: int, edges: np.ndarray, patch: int, edge: int) -> None:
+    bins = edges.shape[2] // 2
+    for half in range(2):
+        first = (left + half * CELL) * BINS
+        for i in range(bins):
+            total = np.uint32(0)
+            for column in range(CELL):
+                total = np.uint32(total + columns[np.uint64(first + column * BINS + i)])
+            edges[patch, edge, np.uint64(half * BINS + i)] = total
 
 
 @compiled
@@ -118,19 +128,22 @@ def _eighths_of_turn(x: np.float32, y: np.float32) -> np.float32:
 
 
 @compiled
-def _normalise(edges: np.ndarray, out: np.ndarray) -> None:
-    """Turn one patch's sums (3 edges, 2 halves, BINS) into its histograms."""
-    for kind in range(4):
-        first, size = FIRST_BINS[kind], FIRST_BINS[kind + 1] - FIRST_BINS[kind]
-        total = np.float32(0)
-        for cell in range(4):
-            half, edge = cell // 2, cell % 2
-            for i in range(size):
-                source = np.uint64(first + i)
-                value = np.float32(np.int32(edges[edge + 1, half, source] - edges[edge, half, source]))
-                value += np.float32(SMOOTHING * UNIT)
-                out[np.uint64(4 * first + cell * size + i)] = value
-                total += value
-        for i in range(4 * size):
-            target = np.uint64(4 * first + i)
-            out[target] = np.sqrt(out[target] / total)
+def _normalise(edges: np.ndarray, layout: np.ndarray, histograms: np.ndarray) -> None:
+    """A cell's sums are the difference between the edges above and below it."""
+    cells = np.empty(4 * BINS, np.float32)
+    for patch in range(len(edges)):
+        for lower in range(2):
+            for i in range(edges.shape[2]):
+                sums = np.int32(edges[patch, lower + 1, i] - edges[patch, lower, i])
+                cells[np.uint64(lower * 2 * BINS + i)] = np.float32(sums) + np.float32(SMOOTHING * UNIT)
+        for kind in range(4):
+            start, stop = 4 * FIRST_BINS[kind], 4 * FIRST_BINS[kind + 1]
+            total = np.float32(0)
+            for n in range(stop - start):
+                total += cells[layout[np.uint64(start + n)]]
+            scale = np.float32(1) / total
+            for n in range(stop - start):
+                i = np.uint64(start + n)
+                histograms[patch, i] = cells[layout[i]] * scale
+        for i in range(histograms.shape[1]):
+            histograms[patch, i] = np.sqrt(histograms[patch, i])
