@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .layers import ConvNorm, TemporalMixer, convolve, time_as_batch, time_as_height
+from .layers import ConvLayer, TemporalMixer, convolve, time_as_batch, time_as_height
 from .network import as_channels_last
 from .precision import fast_dtype
 
@@ -11,8 +11,8 @@ from .precision import fast_dtype
 def fold(module: nn.Module, dtype: torch.dtype) -> None:
     """Replace the layers under `module`, which is in eval mode and on its final device, by folded ones."""
     for name, child in module.named_children():
-        if isinstance(child, ConvNorm):
-            setattr(module, name, FoldedConvNorm(child, dtype))
+        if isinstance(child, ConvLayer):
+            setattr(module, name, FoldedLayer(child, dtype))
         elif isinstance(child, TemporalMixer):
             setattr(module, name, FixedConv(child.weight, child.bias, 1, dtype))
         else:
@@ -36,7 +36,7 @@ class FixedConv(nn.Module):
             return self._in_one_pass(x, self.weight, addend, relu)
         if self.fused:
             addend = None if addend is None else time_as_height(addend, frames)
-            y = self._in_one_pass(time_as_height(x, frames), self.weight.squeeze(-1), addend, relu)
+            y = self._in_one_pass(time_as_height(x, frames), self.weight.flatten(3), addend, relu)
             return time_as_batch(y, *x.shape[2:])
         y = convolve(x, frames, self.weight, self.bias, self.stride)
         if addend is not None:
@@ -53,8 +53,8 @@ class FixedConv(nn.Module):
         )
 
 
-class FoldedConvNorm(nn.Module):
-    def __init__(self, layer: ConvNorm, dtype: torch.dtype) -> None:
+class FoldedLayer(nn.Module):
+    def __init__(self, layer: ConvLayer, dtype: torch.dtype) -> None:
         super().__init__()
         scale, shift = _as_affine(layer.norm)
         self.conv = FixedConv(_scaled(layer.weight, scale), shift, layer.stride, dtype)

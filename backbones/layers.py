@@ -27,7 +27,7 @@ def convolve(x: Tensor, frames: int, weight: Tensor, bias: Tensor | None, stride
     if weight.ndim == 4:
         return F.conv2d(x, weight, bias, stride, padding)
     if padding == 0:
-        y = F.conv2d(time_as_height(x, frames), weight.squeeze(-1), bias, padding=(TAPS // 2, 0))
+        y = F.conv2d(time_as_height(x, frames), weight.flatten(3), bias, padding=(TAPS // 2, 0))
         return time_as_batch(y, *x.shape[2:])
     y = F.conv3d(x.unflatten(0, (-1, frames)).transpose(1, 2), weight, bias, padding=(TAPS // 2, padding, padding))
     return y.transpose(1, 2).flatten(0, 1)
@@ -74,7 +74,7 @@ class TemporalMixer(nn.Module):
         return convolve(x, frames, self.weight, self.bias)
 
 
-class ConvNorm(nn.Module):
+class ConvLayer(nn.Module):
     """ReLU(norm(conv(x) + temporal(x)) + shortcut), where the temporal branch, shortcut and ReLU are optional."""
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1) -> None:

@@ -85,9 +85,9 @@ def _last_maps(seen: list[Tensor], clip: Tensor, features: Tensor) -> list[Featu
     return [found for found in reversed(maps) if found.output.shape == maps[-1].output.shape]
 
 
-def _history(tensor: Tensor) -> set[object]:
+def _history(tensor: Tensor) -> set[Any]:
     """Every autograd node that led to the tensor."""
-    nodes: set[object] = set()
+    nodes: set[Any] = set()
     pending: list[Any] = [tensor.grad_fn]
     while pending:
         node = pending.pop()

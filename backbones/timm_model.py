@@ -85,7 +85,9 @@ def _configuration(model: str) -> Any:
 
 def _with_weights(create: Callable[..., nn.Module], weights: dict[str, Tensor]) -> nn.Module:
     # Loading through timm renames old keys and resizes position embeddings.
-    return create(pretrained=True, pretrained_cfg_overlay={"state_dict": weights})
+    loaded: Any = create(pretrained=True, pretrained_cfg_overlay={"state_dict": weights})
+    loaded.pretrained_cfg.pop("state_dict", None)  # It would keep a second copy of the weights alive.
+    return loaded
 
 
 def _from_hub(create: Callable[..., nn.Module], model: str, config: Any) -> nn.Module:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import ConvNorm, TemporalMixer
+from .layers import ConvLayer, TemporalMixer
 from .transfer import stem_for
 
 UNITS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -24,14 +24,14 @@ class Unit(nn.Module):
         super().__init__()
         self.width = width
         self.outputs = 4 * width if bottleneck else width
-        self.conv1 = ConvNorm(inputs, width, 1) if bottleneck else ConvNorm(inputs, width, 3, stride)
-        self.conv2 = ConvNorm(width, width, 3, stride if bottleneck else 1)
-        self.conv3 = ConvNorm(width, self.outputs, 1) if bottleneck else None
-        self.shortcut = ConvNorm(inputs, self.outputs, 1, stride) if inputs != self.outputs else None
+        self.conv1 = ConvLayer(inputs, width, 1) if bottleneck else ConvLayer(inputs, width, 3, stride)
+        self.conv2 = ConvLayer(width, width, 3, stride if bottleneck else 1)
+        self.conv3 = ConvLayer(width, self.outputs, 1) if bottleneck else None
+        self.shortcut = ConvLayer(inputs, self.outputs, 1, stride) if inputs != self.outputs else None
         self.mixer: TemporalMixer | None = None
 
     @property
-    def last_conv(self) -> ConvNorm:
+    def last_conv(self) -> ConvLayer:
         return self.conv2 if self.conv3 is None else self.conv3
 
     def forward(self, x: Tensor, frames: int, branch_input: Tensor | None = None, relu: bool = True) -> Tensor:
@@ -47,7 +47,7 @@ class Unit(nn.Module):
 class Tower(nn.Module):
     def __init__(self, depth: int, channels: int) -> None:
         super().__init__()
-        self.conv1 = ConvNorm(channels, STAGE_WIDTHS[0], 7, stride=2)
+        self.conv1 = ConvLayer(channels, STAGE_WIDTHS[0], 7, stride=2)
         self.outputs = STAGE_WIDTHS[0]
         self.stages = nn.ModuleList()
         for stage, (count, width) in enumerate(zip(UNITS_PER_STAGE[depth], STAGE_WIDTHS, strict=True)):

@@ -45,6 +45,7 @@ def test_every_parameter_gets_a_gradient(name, device, make_network, make_clips)
     for key, parameter in network.named_parameters():
         assert parameter.grad is not None and parameter.grad.isfinite().all(), key
         assert parameter.ndim == 1 or parameter.grad.any(), key  # Batch norm cancels a bias that comes before it.
+        assert device != "cpu" or parameter.grad.stride() == parameter.stride(), key  # Else DDP copies, and warns.
 
 
 @pytest.mark.parametrize("device", DEVICES)
