@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
@@ -13,7 +14,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from actionfuse.kernels.blocks import Block, as_blocks, column_positions, distinct_samples
-from actionfuse.kernels.calibration import USUAL_SHARPNESS, calibrate
+from actionfuse.kernels.calibration import USUAL_SHARPNESS
 from actionfuse.kernels.checks import (
     check_choice,
     check_positive,
@@ -22,15 +23,15 @@ from actionfuse.kernels.checks import (
     encode_labels,
     per_sample,
 )
-from actionfuse.kernels.held_out import HeldOut, hold_out
+from actionfuse.kernels.held_out import HeldOut, hold_out, run_trial
 from actionfuse.kernels.kernel import KINDS, SCALINGS, Kernel
 from actionfuse.kernels.problem import norm, one_against_rest, per_class, uniform_weights
 from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
-from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, count_landmarks
+from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, Space, count_landmarks
 from actionfuse.kernels.storage import read_state, write_state
 
 WEIGHTINGS = ("margin", "uniform", "held_out")
-TUNING_TOL = 3e-3  # a closer solution moves no held-out loss
+CLEAR_GAIN = 2.0  # in summed cross-entropy; less may be chance
 
 
 class MKLClassifier(ClassifierMixin, BaseEstimator):
@@ -118,7 +119,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
 
         Args:
             groups: (n,) samples of one group are held out together.
-            validation: (n,) boolean mask. Hold out these samples alone, instead of folds over all of them.
+            validation: (n,) boolean mask. Only these samples are ever held out, a fold at a time.
         """
         self.check_settings()
         specs = self._specs(self._read(X, reset=True))
@@ -142,8 +143,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         held_out = hold_out(
             labels, None if groups is None else groups[rows], None if validation is None else validation[rows], random
         )
-        weights = self._fixed_weights(space, labels, importance, held_out, random)
-        self._tune(space, labels, importance, held_out, weights)
+        proposals = self._propose_weights(space, labels, importance, held_out, random)
+        weights = self._tune(space, labels, importance, held_out, proposals)
         solution = space.solve(one_against_rest(labels), self.C_ * importance, weights, self._solver_settings())
 
         names = [spec.block.name for spec in specs]
@@ -185,7 +186,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
     def load(cls, path: str | Path) -> Self:
         model = cls()
         state = read_state(path)
-        vars(model).update(state, kernels_={name: Kernel(**fields) for name, fields in state["kernels_"].items()})
+        model.__dict__.update(state, kernels_={name: Kernel(**fields) for name, fields in state["kernels_"].items()})
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -197,7 +198,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
     def _read(self, X: Any, reset: bool) -> dict[str, Block]:
-        if not isinstance(X, Mapping):
+        if not isinstance(X, Mapping) or issparse(X):  # one sparse format is a dict
             if not reset and self.columns_ is None:
                 raise ValueError(f"X must be a dict of the blocks {list(self.kernels_)}, as it was in fit.")
             X = validate_data(self, X, reset=reset, ensure_all_finite=False)
@@ -238,7 +239,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             return weights * (totals.mean() / totals)[labels]
         return weights
 
-    def _space(self, specs: list[BlockSpec], rows: np.ndarray, seed: int) -> ExactSpace | NystromSpace:
+    def _space(self, specs: list[BlockSpec], rows: np.ndarray, seed: int) -> Space:
         self.n_landmarks_ = count_landmarks(len(rows), len(specs), self.memory_gb)
         if self.n_landmarks_ is None:
             return ExactSpace(specs, rows)
@@ -249,54 +250,47 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             )
         return NystromSpace(specs, rows, self.n_landmarks_, seed)
 
-    def _fixed_weights(
-        self,
-        space: ExactSpace | NystromSpace,
-        labels: np.ndarray,
-        importance: np.ndarray,
-        held_out: HeldOut,
-        random: np.random.RandomState,
-    ) -> np.ndarray | None:
-        """None leaves the weights to the solver."""
+    def _propose_weights(
+        self, space: Space, labels: np.ndarray, importance: np.ndarray, held_out: HeldOut, random: np.random.RandomState
+    ) -> Sequence[np.ndarray | None]:
+        """Kernel weights to try, the favourite first. None leaves them to the solver."""
         if self.weighting == "margin":
-            return None
-        if self.weighting == "uniform" or len(space.kernels) == 1 or not held_out.can_choose:
-            return uniform_weights(len(space.kernels), self.p)
+            return [None]
+        uniform = uniform_weights(len(space.kernels), self.p)
+        if self.weighting == "uniform" or len(uniform) == 1 or not held_out.can_choose:
+            return [uniform]
         rows = ridge_sample(labels, held_out.folds, random)
         folds = [fold[rows] for fold in held_out.folds]
-        weights = held_out_weights(space.matrices_on(rows), labels[rows], importance[rows], folds)
-        return weights / norm(weights, self.p)
+        found = held_out_weights(space.matrices_on(rows), labels[rows], importance[rows], folds)
+        # Ridge regression only stands in for the SVM, which may do better with more even weights.
+        return [weights / norm(weights, self.p) for weights in (found, np.sqrt(found), uniform)]
 
     def _tune(
         self,
-        space: ExactSpace | NystromSpace,
+        space: Space,
         labels: np.ndarray,
         importance: np.ndarray,
         held_out: HeldOut,
-        weights: np.ndarray | None,
-    ) -> None:
-        """Set C and the calibration by the held-out cross-entropy, which is far less noisy than the accuracy."""
+        proposals: Sequence[np.ndarray | None],
+    ) -> np.ndarray | None:
+        """Set C and the calibration, and pick the weights, by the cross-entropy: it is less noisy than accuracy."""
         candidates = sorted(map(float, self._candidates()))
         self.C_, self.sharpness_ = candidates[len(candidates) // 2], USUAL_SHARPNESS
         self.held_out_ = held_out.describe()
         self.held_out_score_: float | None = None
         self.held_out_loss_: float | None = None
         if not held_out.folds:
-            return
-        signs, settings = one_against_rest(labels), self._solver_settings()
-        settings = settings._replace(tol=max(self.tol, TUNING_TOL))
-        rows = np.concatenate([np.flatnonzero(fold) for fold in held_out.folds])
-        counts = importance[rows] / importance[rows].mean()
-        for C in candidates if held_out.can_choose else [self.C_]:
-            # A sample of cost zero takes no part in the fit, but still gets its decision value.
-            held = [
-                space.solve(signs, C * importance * ~fold, weights, settings).decision[fold] for fold in held_out.folds
-            ]
-            scores = per_class(np.vstack(held))
-            sharpness, loss = calibrate(scores, labels[rows], counts)
-            if self.held_out_loss_ is None or loss / len(rows) < self.held_out_loss_:
-                self.C_, self.sharpness_, self.held_out_loss_ = C, sharpness, loss / len(rows)
-                self.held_out_score_ = float(np.average(scores.argmax(axis=1) == labels[rows], weights=counts))
+            return proposals[0]
+        settings = self._solver_settings()
+        trials = [
+            run_trial(space, labels, importance, held_out, C, weights, settings)
+            for weights in proposals
+            for C in (candidates if held_out.can_choose else [self.C_])
+        ]
+        best = min(trials, key=lambda trial: trial.loss + (0 if trial.weights is proposals[0] else CLEAR_GAIN))
+        self.C_, self.sharpness_ = best.C, best.sharpness
+        self.held_out_score_, self.held_out_loss_ = best.accuracy, best.loss / held_out.count
+        return best.weights
 
     def _candidates(self) -> list[Any]:
         return np.ravel(np.array(self.C, dtype=object)).tolist()

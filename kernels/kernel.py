@@ -102,8 +102,10 @@ class Kernel:
         return distances
 
 
-def fit_kernel(block: Block, rows: np.ndarray, kind: str, scaling: str) -> tuple[Kernel, np.ndarray]:
-    """The kernel fitted on `rows`, and its float32 matrix on them."""
+def fit_kernel(
+    block: Block, training_rows: np.ndarray, rows: np.ndarray, kind: str, scaling: str
+) -> tuple[Kernel, np.ndarray]:
+    """The kernel whose basis is `rows`, some or all of the training rows, and its float32 matrix on them."""
     values = block.values
     kernel = Kernel(kind, values.shape[1])
     kernel.check(block)
@@ -114,7 +116,7 @@ def fit_kernel(block: Block, rows: np.ndarray, kind: str, scaling: str) -> tuple
         kernel.spread = _spread(matrix)
         return kernel, np.divide(matrix, kernel.spread, dtype=np.result_type(matrix, np.float32)).astype(np.float32)
 
-    _fit_scaling(kernel, values, rows, scaling)
+    _fit_scaling(kernel, values, training_rows, scaling)
     if kind == "linear":  # centred rows of total variance 1 have a spread of 1 already
         return kernel, kernel.between(values, rows, rows)
     kernel.basis = kernel.scaled(values[rows])

@@ -107,7 +107,7 @@ def warn_if_short(gap: float, tol: float) -> None:
 
 def _shrink_and_descend(svms: Sequence[KernelSvm], p: float, tol: float) -> np.ndarray:
     """A rough solution shows which samples matter; the fine work is done on a copy of those, which stays in cache."""
-    m, n = svms[0].outputs.shape
+    m, n = len(svms[0].kernels), len(svms[0].signs)
     weights = descend(svms, uniform_weights(m, p), p, max(tol, ROUGH_GAP), ROUGH_VIOLATION)
     violation = ROUGH_VIOLATION / 4
     for _ in range(MAX_RESTRICTIONS):

@@ -61,7 +61,7 @@ class ExactSpace:
 
     def _fitted(self, spec: BlockSpec) -> tuple[Kernel, np.ndarray, np.ndarray]:
         def compute() -> tuple[Kernel, np.ndarray, np.ndarray]:
-            kernel, matrix = fit_kernel(spec.block, self.rows, spec.kind, spec.scaling)
+            kernel, matrix = fit_kernel(spec.block, self.rows, self.rows, spec.kind, spec.scaling)
             return kernel, self.rows, matrix
 
         return spec.block.remember((spec.kind, spec.scaling, np.sort(self.rows).tobytes()), compute)
@@ -117,7 +117,7 @@ class NystromSpace:
     def _fitted(spec: BlockSpec, rows: np.ndarray, count: int, seed: int) -> tuple[NystromMap, np.ndarray]:
         def compute() -> tuple[NystromMap, np.ndarray]:
             landmarks = np.random.default_rng(seed).choice(rows, count, replace=False)
-            kernel, matrix = fit_kernel(spec.block, landmarks, spec.kind, spec.scaling)
+            kernel, matrix = fit_kernel(spec.block, rows, landmarks, spec.kind, spec.scaling)
             eigenvalues, vectors = eigh(matrix.astype(np.float64), driver="evd")
             kept = eigenvalues > 1e-6 * eigenvalues[-1]  # the rest is float32 rounding
             whitening = (vectors * np.where(kept, eigenvalues, np.inf) ** -0.5).astype(np.float32)
@@ -149,6 +149,9 @@ class NystromSpace:
             coefs.append(mapping.kernel.coefficients(spec.block.values, mapping.landmarks, mapping.whitening @ primal))
             intercept -= mapping.mean @ primal
         return coefs, intercept
+
+
+Space = ExactSpace | NystromSpace
 
 
 def _positions(rows: np.ndarray, among: np.ndarray) -> np.ndarray:
