@@ -22,11 +22,11 @@ def estimate_homography(previous: np.ndarray, following: np.ndarray, texture: np
     if len(corners) < needed:
         return np.eye(3)
     stop = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03)
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+    moved, status, _ = cv2.calcOpticalFlowPyrLK(
         previous, following, corners, corners.copy(), winSize=(16, 16), maxLevel=3, criteria=stop
     )
-    found = found.ravel().astype(bool)
-    if found.sum() < needed:
+    found = np.flatnonzero(status)
+    if len(found) < needed:
         return np.eye(3)
     homography, inliers = cv2.findHomography(corners[found], moved[found], cv2.USAC_FAST, TOLERANCE, maxIters=200)
     if homography is None or inliers.sum() < needed or not _keeps_frame_in_front(homography, *texture.shape):

@@ -131,7 +131,7 @@ def _solve(equations: np.ndarray, window: np.ndarray, flow: np.ndarray) -> None:
     columns = np.empty(planes.shape[1], np.float32)
     for plane in range(5):
         _correlate(planes[plane], window, width + 2 * RADIUS, columns)
-        _correlate(columns, window, np.int64(1), planes[plane])
+        _correlate(columns, window, 1, planes[plane])
     for row in range(height):
         y = row + RADIUS
         for i in range(width):

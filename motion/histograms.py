@@ -51,8 +51,8 @@ def _sweep(
     starts, stops = np.full(height + 1, width), np.full(height + 1, 0)
     for patch in range(len(top)):
         for n in range(PATCH):
-            i = np.uint64(top[patch] + n)
-            starts[i], stops[i] = min(starts[i], left[patch]), max(stops[i], left[patch] + PATCH)
+            y = np.uint64(top[patch] + n)
+            starts[y], stops[y] = min(starts[y], left[patch]), max(stops[y], left[patch] + PATCH)
     columns = np.zeros(width * BINS, np.uint32)
     vectors, votes = np.empty((2, width), np.float32), np.empty((4, width), np.uint32)
     waiting = np.full(3, 0)
@@ -72,9 +72,9 @@ def _sweep(
                 _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
             _vote(vectors, FIRST_BINS[kind], kind == 1, votes)
             for n in range(stops[row] - starts[row]):
-                i = np.uint64(starts[row] + n)
-                one, other = votes[0, i], votes[2, i]
-                columns[one], columns[other] = columns[one] + votes[1, i], columns[other] + votes[3, i]
+                x = np.uint64(starts[row] + n)
+                one, other = votes[0, x], votes[2, x]
+                columns[one], columns[other] = columns[one] + votes[1, x], columns[other] + votes[3, x]
 
 
 @compiled
@@ -143,7 +143,7 @@ def _normalise(edges: np.ndarray, layout: np.ndarray, histograms: np.ndarray) ->
                 total += cells[layout[np.uint64(start + n)]]
             scale = np.float32(1) / total
             for n in range(stop - start):
-                i = np.uint64(start + n)
-                histograms[patch, i] = cells[layout[i]] * scale
+                place = np.uint64(start + n)
+                histograms[patch, place] = cells[layout[place]] * scale
         for i in range(histograms.shape[1]):
             histograms[patch, i] = np.sqrt(histograms[patch, i])

@@ -38,7 +38,7 @@ def tvl1(grey: np.ndarray) -> np.ndarray:
 
 
 def _pyramid(frame: np.ndarray) -> list[np.ndarray]:
-    levels = [frame.astype(np.float32)]
+    levels: list[np.ndarray] = [frame.astype(np.float32)]
     while min(levels[-1].shape) >= 2 * SMALLEST_SIDE:
         height, width = levels[-1].shape
         smooth = cv2.GaussianBlur(levels[-1], (3, 3), 0.6)
@@ -64,7 +64,7 @@ def _refine(previous: np.ndarray, following: np.ndarray, coarse: np.ndarray, war
         cv2.filter2D(both, -1, DERIVATIVE.T, planes[GY], borderType=cv2.BORDER_REPLICATE)
         _linearise(padded, previous, warped, x, y)
         _iterate(padded.reshape(9, -1), width, dual_step.ravel(), iterations)
-        flow[:] = median_flow(flow)
+        flow[:] = median_flow(flow.copy())
     return flow
 
 
