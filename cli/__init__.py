@@ -1,0 +1,1 @@
+"""The `actionfuse` command: arguments and printing only."""

@@ -1,0 +1,144 @@
+"""One function per command. Each imports what it needs itself, so that help and typos never wait for torch."""
+
+import json
+import shlex
+import sys
+from argparse import Namespace
+from dataclasses import asdict, replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from actionfuse.configs import InputError, compose
+from actionfuse.configs.composition import expand_sweep
+
+if TYPE_CHECKING:
+    from actionfuse.recognizer import Recognizer, Run
+
+
+def complain(problem: object) -> None:
+    print(f"error: {problem}", file=sys.stderr)
+
+
+def train(options: Namespace) -> None:
+    sweep = expand_sweep(options.settings) if options.multirun else [options.settings]
+    for arguments in sweep:
+        compose(arguments)
+
+    from actionfuse import lightning_module
+    from actionfuse.datamodules.sharing import Rank
+
+    rank = Rank.from_environment()
+    if len(sweep) > 1 and rank.count > 1:
+        raise InputError("A sweep cannot run under torchrun or srun. Start one job per run, or use trainer.devices=N.")
+    for number, arguments in enumerate(sweep):
+        config = lightning_module.configure(arguments)
+        if options.multirun and config.output_dir:
+            config = replace(config, output_dir=str(Path(config.output_dir, str(number))))
+        if options.multirun:
+            print(f"\nRun {number + 1} of {len(sweep)}: {shlex.join(arguments)}", flush=True)
+        run = lightning_module.train(config)
+        if rank.index == 0:
+            _print_results(run)
+
+
+def refit(options: Namespace) -> None:
+    from actionfuse.recognizer import Run, refitting
+
+    _print_results(refitting.refit(Run.open(options.run), options.settings))
+
+
+def tables(options: Namespace) -> None:
+    compose(["recipe=paper", *options.settings])
+
+    from actionfuse.datamodules.sharing import Rank
+    from actionfuse.lightning_module.paper_tables import describe_tables, run_tables
+
+    if Rank.from_environment().count > 1:
+        raise InputError("The tables cannot run under torchrun or srun. Use trainer.devices=N.")
+    print(describe_tables(run_tables(options.settings)))
+
+
+def predict(options: Namespace) -> int:
+    """An unreadable video is reported and the rest are labelled; the exit status then is 1."""
+    from actionfuse.datamodules import UnreadableVideo
+    from actionfuse.datamodules.catalog import find_videos
+
+    videos = []
+    for path in options.videos:
+        found = find_videos(path) if path.is_dir() else [path]
+        if not path.exists() or not found:
+            raise InputError(
+                f"There are no videos in {path}" if path.exists() else f"There is no file or folder {path}"
+            )
+        videos += found
+    recognizer, status = _load(options), 0
+    for video in videos:
+        try:
+            result, text = (_timeline if options.timeline else _label)(recognizer, video, options)
+            print(json.dumps({"video": str(video)} | result) if options.json else f"{video}:{text}", flush=True)
+        except UnreadableVideo as error:
+            complain(error)
+            status = 1
+    return status
+
+
+def evaluate(options: Namespace) -> None:
+    from actionfuse.recognizer import evaluation
+    from actionfuse.recognizer.results import describe_score, percent
+
+    metrics = evaluation.evaluate(_load(options), options.labelled, cache=options.cache)
+    lines = [f"{percent(accuracy):>6}%  {name}" for name, accuracy in metrics["per_class"].items()]
+    print(json.dumps(metrics) if options.json else "\n".join([*lines, describe_score(metrics), *metrics["notes"]]))
+
+
+def onnx(options: Namespace) -> None:
+    from actionfuse.recognizer import Run
+
+    run = Run.open(options.run)
+
+    from actionfuse.recognizer.onnx_export import export_onnx
+
+    export_onnx(run, options.file, options.plugin)
+    print(f"Wrote {options.file}")
+
+
+def _load(options: Namespace) -> "Recognizer":
+    from actionfuse.recognizer import Recognizer
+
+    if any("=" not in pair for pair in options.features):
+        raise InputError("--features takes NAME=FILE.")
+    return Recognizer.load(
+        options.run, plugins=options.plugin, features=dict(p.split("=", 1) for p in options.features)
+    )
+
+
+def _label(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
+    if options.explain:
+        folder = options.output or recognizer.run.folder / "explanations"
+        names = (folder / f"{video.stem}.explained{f'-{n}' if n > 1 else ''}.mp4" for n in count(1))
+        output = next(name for name in names if not name.exists())
+    prediction = recognizer.explain(video, output) if options.explain else recognizer.predict(video)
+    result: dict[str, Any] = {"label": prediction.label, "probabilities": prediction.probabilities}
+    text = f" {prediction.label} ({prediction.probabilities[prediction.label]:.0%})"
+    if options.explain:
+        result |= {"shares": prediction.shares, "explanation": str(output)}
+        shares = ", ".join(f"{block} {share:+.0%}" for block, share in prediction.shares.items())
+        text += f"\n  share of the decision: {shares}\n  Grad-CAM: {output}"
+    return result, text
+
+
+def _timeline(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
+    segments = recognizer.timeline(video, window=options.window, threshold=options.threshold)
+    lines = [f"\n  {s.start:7.1f} - {s.end:7.1f} s  {s.label or 'unsure'} ({s.probability:.0%})" for s in segments]
+    return {"segments": [asdict(segment) for segment in segments]}, "".join(lines)
+
+
+def _print_results(run: "Run") -> None:
+    from actionfuse.recognizer.results import describe_results
+
+    config = run.config
+    extras = [word for file in config.plugins for word in ("--plugin", file)]
+    extras += [word for name in config.features if name in run.record.blocks for word in ("--features", f"{name}=FILE")]
+    command = shlex.join(["actionfuse", "predict", str(run.folder), "VIDEO", *extras])
+    print(f"\n{describe_results(run.metrics)}\n\nReport: {run.report_file}\nTo label a video: {command}", flush=True)

@@ -1,0 +1,7 @@
+name: st_multiplier
+rgb_depth: 50
+flow_depth: 50
+rgb_weights: null
+flow_weights: null
+pretrained: true
+temporal_pooling: true

@@ -1,0 +1,6 @@
+name: t_resnet
+rgb_depth: 50
+flow_depth: 50
+rgb_weights: null
+flow_weights: null
+pretrained: true

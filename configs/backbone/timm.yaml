@@ -1,0 +1,5 @@
+name: timm
+model: null
+weights: null
+size: null
+pretrained: true

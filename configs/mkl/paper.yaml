@@ -1,0 +1,4 @@
+C: 1.0
+weighting: margin
+kernels:
+  idt: rbf

@@ -1,0 +1,169 @@
+"""The type and meaning of every setting."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from actionfuse.configs.errors import InputError, unknown
+
+STREAMS = ("rgb", "flow")
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def _one_of(key: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise unknown(key, value, choices)
+
+
+def _positive(group: str, settings: object, *names: str) -> None:
+    for name in names:
+        value = getattr(settings, name)
+        _require(value is None or value > 0, f"{group}.{name} must be above 0, not {value}.")
+
+
+@dataclass
+class DataConfig:
+    name: str = "folder"
+    root: str | None = None
+    splits: str | None = None
+    split: int = 1
+    group_pattern: str | None = None
+    val_fraction: float = 0.2
+    test_fraction: float = 0.2
+    flip: bool = True
+    cache: str | None = None
+    decoder: str = "pyav"
+    fps: float | None = None
+    frame_size: int = 256
+    flow_size: int = 256
+    trajectories: int = 4000
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        _one_of("data.name", self.name, "demo", "folder", "csv", "hmdb51", "ucf101")
+        _one_of("data.decoder", self.decoder, "pyav", "decord")
+        _positive("data", self, "fps", "trajectories")
+        _require(self.split in (1, 2, 3), f"data.split must be 1, 2 or 3, not {self.split}.")
+        _require(self.workers is None or self.workers >= 0, "data.workers cannot be negative.")
+        for name in ("val_fraction", "test_fraction"):
+            _require(0 <= getattr(self, name) < 1, f"data.{name} must be at least 0 and below 1.")
+        for name in ("frame_size", "flow_size"):
+            _require(32 <= getattr(self, name) <= 1080, f"data.{name} must be between 32 and 1080.")
+
+
+@dataclass
+class StageConfig:
+    """One stage of fine-tuning. A chunk is one frame with the flow around it; a clip is a sequence of chunks."""
+
+    epochs: int = 30
+    optimizer: str = "sgd"
+    lr: float = 0.01
+    rgb_lr_factor: float = 1.0
+    lr_drops: list[int] | None = None
+    weight_decay: float = 5e-4
+    batch_size: int = 16
+    device_batch: int = 16
+    dropout: dict[str, float] = field(default_factory=lambda: {"rgb": 0.0, "flow": 0.0})
+    label_smoothing: float = 0.0
+    sum_positions: bool = False
+    size: int = 224
+    chunks: int = 8
+    stride: list[int] = field(default_factory=lambda: [5, 15])
+    mirror_short: bool = False
+    crop: str = "anywhere"
+    streams: list[str] | None = None
+    backbone: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        _one_of("train.optimizer", self.optimizer, "sgd", "adamw")
+        _one_of("train.crop", self.crop, "anywhere", "border", "corners")
+        _positive("train", self, "lr", "batch_size", "device_batch", "chunks")
+        _require(self.epochs >= 0, "train.epochs cannot be negative.")
+        _require(self.size >= 32, "train.size must be at least 32.")
+        _require(
+            len(self.stride) == 2 and 0 < self.stride[0] <= self.stride[1],
+            f"train.stride must be [shortest,longest], not {self.stride}.",
+        )
+
+
+@dataclass
+class ViewsConfig:
+    """The fixed clips of a video whose mean output is its feature vector."""
+
+    size: int = 224
+    chunks: int = 8
+    max_stride: int | None = 15
+    clips: int = 4
+    flip: bool = True
+
+    def __post_init__(self) -> None:
+        _positive("test", self, "chunks", "max_stride", "clips")
+        _require(self.size >= 32, "test.size must be at least 32.")
+
+
+@dataclass
+class MKLConfig:
+    C: Any = field(default_factory=lambda: [1.0, 10.0, 100.0])
+    p: float = 2.0
+    shared: bool = False
+    solver: str = "smo"
+    lp: str = "highs"
+    weighting: str = "held_out"
+    kernels: dict[str, str] = field(default_factory=lambda: {"idt": "linear"})
+    balanced: bool = False
+    memory_gb: float = 8.0
+    fit_all: bool = False
+
+    def __post_init__(self) -> None:
+        _one_of("mkl.weighting", self.weighting, "held_out", "margin", "uniform")
+        for block, kernel in self.kernels.items():
+            _one_of(f"mkl.kernels.{block}", kernel, "rbf", "linear", "chi2")
+        _positive("mkl", self, "memory_gb")
+        _require(self.p >= 1, f"mkl.p must be at least 1, not {self.p}.")
+        candidates = self.C if isinstance(self.C, list) else [self.C]
+        _require(
+            bool(candidates) and all(isinstance(C, int | float) and C > 0 for C in candidates),
+            f"mkl.C must be a number above 0, or a list of them to choose from, not {self.C!r}.",
+        )
+
+
+@dataclass
+class Config:
+    recipe: str = "cpu"
+    backbone: dict[str, Any] = field(default_factory=dict)
+    blocks: list[str] = field(default_factory=lambda: ["rgb", "flow", "idt"])
+    features: dict[str, str] = field(default_factory=dict)
+    data: DataConfig = field(default_factory=DataConfig)
+    train: StageConfig = field(default_factory=StageConfig)
+    stages: dict[str, Any] = field(default_factory=dict)
+    test: ViewsConfig = field(default_factory=ViewsConfig)
+    frozen: ViewsConfig = field(default_factory=ViewsConfig)
+    fisher_components: int = 256
+    mkl: MKLConfig = field(default_factory=MKLConfig)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    plugins: list[str] = field(default_factory=list)
+    init_from: str | None = None
+    reuse_stages: str | None = None
+    output_dir: str | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _require(bool(self.blocks or self.features), "blocks is empty: there is nothing to classify by.")
+        _require(len(set(self.blocks)) == len(self.blocks), f"blocks names a block twice: {self.blocks}.")
+        _require(self.fisher_components > 0, "fisher_components must be above 0.")
+        _require(0 <= self.seed < 2**31, "seed must be between 0 and 2147483647.")
+        for name in self.features:
+            _require(
+                name.isidentifier() and name not in (*STREAMS, "idt", "network"),
+                f"features.{name}: choose a name of letters, digits and _ that no built-in block has.",
+            )
+        self.schedule()
+
+    def schedule(self) -> dict[str, StageConfig]:
+        """The stages to train, in order. Each is `train` with its own entry of `stages` laid over it."""
+        base = asdict(self.train)
+        stages = {name: StageConfig(**base | changes) for name, changes in (self.stages or {"main": {}}).items()}
+        return {name: stage for name, stage in stages.items() if stage.epochs}

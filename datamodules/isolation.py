@@ -1,0 +1,87 @@
+"""Decoders run in worker processes, so that a file that crashes or hangs one costs only that file."""
+
+import faulthandler
+import os
+import signal
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import cv2
+import psutil
+from loky import BrokenProcessPool, ProcessPoolExecutor
+
+from actionfuse.datamodules.decoding import UnreadableVideo
+
+STALL_SECONDS = 300
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+Result = TypeVar("Result")
+_silence: int | None = None
+
+
+class Workers:
+    """One process for each thread that calls `run`, so that a crash names its file."""
+
+    def __init__(self) -> None:
+        self._processes: dict[int, ProcessPoolExecutor] = {}
+
+    def run(self, job: Callable[..., Result], path: Path, *arguments: Any) -> Result:
+        thread = threading.get_ident()
+        for _ in range(2):  # once may be chance, such as the system running out of memory
+            if thread not in self._processes:
+                self._processes[thread] = ProcessPoolExecutor(
+                    1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD
+                )
+            try:
+                return self._processes[thread].submit(_watched, job, path.absolute(), *arguments).result()
+            except BrokenProcessPool:
+                self._processes.pop(thread).shutdown(kill_workers=True)
+        raise UnreadableVideo(path, "the decoder crashed or hung on it")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        for process in list(self._processes.values()):
+            process.shutdown(kill_workers=error_type is not None)
+
+
+def still_working(seconds: float = STALL_SECONDS) -> None:
+    """A job calls this as it advances. faulthandler's timer ends the process even if native code holds the GIL."""
+    if _silence is not None:
+        faulthandler.dump_traceback_later(seconds, exit=True, file=_silence)
+
+
+def exit_with(parent: int) -> None:
+    """A killed run must leave no process behind that writes to its files."""
+
+    def watch(process: psutil.Process) -> None:
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            threading.Event().wait(0.2)
+
+    def watch_then_exit() -> None:
+        try:
+            watch(psutil.Process(parent))
+        finally:
+            os._exit(1)
+
+    threading.Thread(target=watch_then_exit, daemon=True).start()
+
+
+def _start_worker(parent: int) -> None:
+    global _silence
+    _silence = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(_silence, 2)  # native decoders chatter; failures come back as exceptions
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    cv2.setNumThreads(1)
+    exit_with(parent)
+
+
+def _watched(job: Callable[..., Result], *arguments: Any) -> Result:
+    still_working()
+    try:
+        return job(*arguments)
+    finally:
+        faulthandler.cancel_dump_traceback_later()

@@ -1,0 +1,147 @@
+"""The LightningDataModule: batches of uint8 clips whose total size does not depend on the number of devices."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from actionfuse.configs import InputError, StageConfig, ViewsConfig
+from actionfuse.datamodules.catalog import Video
+from actionfuse.datamodules.clips import Clip, ClipFormat, fixed_views, random_clip, stacked
+from actionfuse.datamodules.store import StoredVideo
+
+PADDING = -1  # the label of a clip that only keeps ranks in step
+
+
+class Batch(NamedTuple):
+    clips: dict[str, torch.Tensor]
+    labels: torch.Tensor
+    weight: float  # makes the mean over unequal parts of a batch the mean over its clips
+
+
+class Draw(NamedTuple):
+    videos: list[int]
+    seeds: list[int] | None  # None: the fixed central view
+    weight: float
+
+
+class VideoDataModule(LightningDataModule):
+    """Use it with `Trainer(use_distributed_sampler=False, accumulate_grad_batches=module.accumulation(devices))`."""
+
+    def __init__(
+        self,
+        videos: Sequence[Video],
+        stored: Mapping[str, StoredVideo],
+        *,
+        form: ClipFormat,
+        stage: StageConfig,
+        views: ViewsConfig,
+        flip: bool = True,
+        workers: int = 0,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        self.videos, self.stored, self.form, self.stage, self.views = videos, stored, form, stage, views
+        self.flip, self.workers, self.seed = flip, workers, seed
+        self.classes = sorted({video.label for video in videos})
+        self.has_validation = any(video.split == "val" for video in videos)
+
+    def accumulation(self, devices: int) -> int:
+        """How many forward passes each device makes for one step."""
+        if devices > self.stage.batch_size:
+            raise InputError(f"train.batch_size={self.stage.batch_size} is too small to share among {devices} devices.")
+        wanted = math.ceil(self.stage.batch_size / (self.stage.device_batch * devices))
+        return min(wanted, self.stage.batch_size // devices)
+
+    def train_dataloader(self) -> DataLoader:
+        clips = self._clips("train")
+        rank, ranks = self._place()
+        order = TrainingOrder(len(clips), self.stage.batch_size, self.accumulation(ranks), rank, ranks, self.seed)
+        # Workers prefetch before Lightning announces the epoch, which matters when a run resumes.
+        order.set_epoch(self.trainer.current_epoch if self.trainer else 0)
+        return self._loader(clips, order)
+
+    def val_dataloader(self) -> DataLoader | list[DataLoader]:
+        clips = self._clips("val")
+        rank, ranks = self._place()
+        rounds = math.ceil(len(clips) / (self.stage.device_batch * ranks))
+        if not rounds:
+            return []
+        parts = np.array_split(np.arange(len(clips)), rounds * ranks)[rank::ranks]
+        return self._loader(clips, [Draw(part.tolist() or [0], None, float(len(part) > 0)) for part in parts])
+
+    def _place(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _clips(self, split: str) -> "Clips":
+        videos = [video for video in self.videos if video.split == split]
+        labels = [self.classes.index(video.label) for video in videos]
+        return Clips([self.stored[video.id] for video in videos], labels, self.form, self.stage, self.flip)
+
+    def _loader(self, clips: "Clips", draws: Any) -> DataLoader:
+        return DataLoader(
+            clips,
+            batch_size=None,
+            sampler=draws,
+            num_workers=self.workers,
+            persistent_workers=self.workers > 0,
+            worker_init_fn=_use_one_thread,
+            pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
+        )
+
+
+class TrainingOrder(Sampler[Draw]):
+    """One rank's parts of each batch. The clips of a step depend on the seed and the epoch alone."""
+
+    def __init__(self, videos: int, batch_size: int, accumulation: int, rank: int, ranks: int, seed: int) -> None:
+        self.videos, self.batch_size, self.accumulation = videos, batch_size, accumulation
+        self.rank, self.ranks, self.seed = rank, ranks, seed
+        self.steps, self.epoch = math.ceil(videos / batch_size), 0
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __len__(self) -> int:
+        return self.steps * self.accumulation
+
+    def __iter__(self) -> Iterator[Draw]:
+        rng = np.random.default_rng([self.seed, self.epoch])
+        order = np.resize(rng.permutation(self.videos), (self.steps, self.batch_size))  # the last batch wraps around
+        seeds = rng.integers(2**62, size=order.shape)
+        parts = np.array_split(np.arange(self.batch_size), self.accumulation * self.ranks)
+        for step in range(self.steps):
+            for part in parts[self.rank :: self.ranks]:
+                weight = len(part) * len(parts) / self.batch_size
+                yield Draw(order[step, part].tolist(), seeds[step, part].tolist(), weight)
+
+
+class Clips(Dataset[Batch]):
+    def __init__(
+        self, videos: list[StoredVideo], labels: list[int], form: ClipFormat, stage: StageConfig, flip: bool
+    ) -> None:
+        self.videos, self.labels, self.form, self.stage, self.flip = videos, labels, form, stage, flip
+
+    def __len__(self) -> int:
+        return len(self.videos)
+
+    def __getitem__(self, draw: Draw) -> Batch:
+        seeds = draw.seeds or [None] * len(draw.videos)
+        clips = stacked([self._clip(self.videos[index], seed) for index, seed in zip(draw.videos, seeds, strict=True)])
+        labels = [self.labels[index] if draw.weight else PADDING for index in draw.videos]
+        return Batch({name: torch.from_numpy(a) for name, a in clips.items()}, torch.tensor(labels), draw.weight)
+
+    def _clip(self, video: StoredVideo, seed: int | None) -> Clip:
+        if seed is not None:
+            return random_clip(video, self.form, self.stage, self.flip, np.random.default_rng(seed))
+        view = ViewsConfig(self.stage.size, self.stage.chunks, self.stage.stride[1], clips=1, flip=False)
+        return {name: a[0] for name, a in fixed_views(video, replace(self.form, any_shape=False), view).items()}
+
+
+def _use_one_thread(_: int) -> None:
+    cv2.setNumThreads(0)

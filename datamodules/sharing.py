@@ -1,0 +1,101 @@
+"""Work shared between threads, ranks and whole runs through file locks, so that nobody waits in a collective."""
+
+import os
+import sys
+import zlib
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+from loky import cpu_count
+from tqdm import tqdm
+
+LOCK_FILES = 256
+
+
+@dataclass(frozen=True)
+class Rank:
+    index: int = 0
+    count: int = 1
+    local_index: int = 0
+    local_count: int = 1
+
+    @classmethod
+    def from_environment(cls) -> "Rank":
+        """As torchrun or srun set it."""
+        env = os.environ
+        if "RANK" in env and "LOCAL_WORLD_SIZE" in env:
+            return cls(*(int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
+        if tasks := int(env.get("SLURM_STEP_NUM_TASKS", 0)):
+            nodes = int(env["SLURM_STEP_NUM_NODES"])
+            return cls(int(env["SLURM_PROCID"]), tasks, int(env["SLURM_LOCALID"]), -(-tasks // nodes))
+        return cls()
+
+    @property
+    def cores(self) -> int:
+        return max(1, cpu_count() // self.local_count)
+
+
+def progress_bar(title: str, total: float, *, shown: bool = True, **options: Any) -> tqdm:
+    layout = "{desc:<18}{percentage:4.0f}% |{bar:24}| {elapsed}, {remaining} left{postfix}"
+    interval = 0.2 if sys.stderr.isatty() else 30  # a log file keeps every update
+    return tqdm(
+        desc=title, total=total, bar_format=layout, mininterval=interval, smoothing=0.05, disable=not shown, **options
+    )
+
+
+def share_out(
+    title: str,
+    keys: Sequence[str],
+    *,
+    is_done: Callable[[str], bool],
+    do: Callable[[str], None],
+    locks: Path,
+    rank: Rank,
+    threads: int = 1,
+) -> None:
+    """Return once every key is done, each by one of the processes that make this call.
+
+    A rank starts with its own share and then helps with the rest, so a slow or dead peer costs only time.
+    """
+    pending = [key for key in keys if not is_done(key)]
+    if not pending:
+        return
+    own = set(keys[rank.index :: rank.count])
+    pending.sort(key=lambda key: key not in own)
+    locks.mkdir(parents=True, exist_ok=True)
+
+    def finish(key: str, wait: bool) -> bool:
+        try:
+            with FileLock(locks / str(zlib.crc32(key.encode()) % LOCK_FILES), blocking=wait):
+                if not is_done(key):
+                    do(key)
+        except Timeout:
+            return False
+        bar.update()
+        return True
+
+    pool = ThreadPoolExecutor(threads)
+    apply = pool.map if threads > 1 else map
+    try:
+        with progress_bar(title, len(pending), shown=rank.index == 0) as bar:
+            for wait in (False, True):
+                finished = list(apply(finish, pending, [wait] * len(pending)))
+                pending = [key for key, done in zip(pending, finished, strict=True) if not done]
+    except BaseException as error:
+        # Running jobs are left to finish their files, unless the user is waiting for the prompt.
+        pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
+        raise
+    pool.shutdown()
+
+
+def once(file: Path, write: Callable[[Path], object], locks: Path) -> None:
+    """Return once `file` exists. The first process to ask writes it."""
+    if not file.exists():
+        locks.mkdir(parents=True, exist_ok=True)
+        with FileLock(locks / file.name):
+            if not file.exists():
+                write(file)

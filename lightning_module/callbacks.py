@@ -1,0 +1,78 @@
+"""Feature export and MKL fusion as callbacks, for `train` and for a user's own Trainer."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+
+from actionfuse.backbones import fast_dtype
+from actionfuse.configs import MKLConfig
+from actionfuse.datamodules.module import VideoDataModule
+from actionfuse.datamodules.sharing import Rank
+from actionfuse.lightning_module.export import export_network
+from actionfuse.lightning_module.module import ActionModule
+from actionfuse.recognizer.fusion import check_fusion, fuse
+from actionfuse.recognizer.run import Run
+
+
+class FeatureExport(Callback):
+    """When training ends, write one pooled vector per video and stream to `folder/features`.
+
+    All ranks share the work, with the final weights in eval mode. `dtype` defaults to the device's fastest.
+    """
+
+    def __init__(self, folder: str | Path, *, dtype: torch.dtype | None = None) -> None:
+        self.run, self.dtype = Run(folder), dtype
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        if stage == "fit":
+            _checked(trainer, pl_module)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        module, data = _checked(trainer, pl_module)
+        module.share_statistics()
+        export_network(
+            self.run,
+            module.network,
+            data.videos,
+            data.stored,
+            views=data.views,
+            device=module.device,
+            dtype=self.dtype or fast_dtype(module.device),
+            rank=Rank(trainer.global_rank, trainer.world_size, trainer.local_rank, trainer.num_devices),
+            fine_tuned=True,
+        )
+
+
+class MKLFusion(Callback):
+    """After the fit, fuse the features in `folder` on rank 0, and write the classifier and metrics.json.
+
+    The other ranks do not wait for it, so no collective may follow: not even `trainer.test()`.
+    """
+
+    def __init__(
+        self,
+        folder: str | Path,
+        settings: MKLConfig | None = None,
+        *,
+        blocks: Sequence[str] | None = None,
+        notes: Sequence[str] = (),
+        seed: int = 0,
+    ) -> None:
+        self.run, self.settings = Run(folder), settings or MKLConfig()
+        self.blocks, self.notes, self.seed = blocks, notes, seed
+        self.metrics: dict[str, Any] | None = None
+        check_fusion(self.settings, blocks)
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.is_global_zero:
+            self.metrics = fuse(self.run, self.settings, blocks=self.blocks, notes=self.notes, seed=self.seed)
+
+
+def _checked(trainer: Trainer, module: LightningModule) -> tuple[ActionModule, VideoDataModule]:
+    data = getattr(trainer, "datamodule", None)
+    if not isinstance(module, ActionModule) or not isinstance(data, VideoDataModule):
+        raise TypeError("FeatureExport needs trainer.fit(an ActionModule, datamodule=a VideoDataModule).")
+    return module, data

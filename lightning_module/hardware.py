@@ -1,0 +1,98 @@
+"""Which devices a run uses, and one process for each."""
+
+import multiprocessing
+import os
+import socket
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_EXCEPTION, wait
+from typing import Any
+
+import torch
+from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
+from loky import ProcessPoolExecutor
+
+from actionfuse.backbones import fast_dtype
+from actionfuse.configs import Config, InputError, compose
+from actionfuse.datamodules.isolation import exit_with
+from actionfuse.datamodules.sharing import Rank
+
+
+def configure(arguments: Sequence[str] = ()) -> Config:
+    """The settings of `python train.py ARGUMENTS`, with the recipe chosen by the hardware if they name none."""
+    config = compose(arguments)
+    return config if device_type(config.trainer) == "cpu" else compose(arguments, default_recipe="gpu")
+
+
+def device_type(trainer: Mapping[str, Any]) -> str:
+    accelerator = trainer.get("accelerator", "auto")
+    if accelerator == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if accelerator not in ("cpu", "gpu", "cuda"):
+        raise InputError(f"trainer.accelerator must be auto, cpu, gpu or cuda, not {accelerator!r}.")
+    if accelerator != "cpu" and not torch.cuda.is_available():
+        raise InputError(f"trainer.accelerator={accelerator}, but PyTorch finds no CUDA device.")
+    return "cpu" if accelerator == "cpu" else "cuda"
+
+
+def local_devices(trainer: Mapping[str, Any], rank: Rank) -> list[torch.device]:
+    """This node's devices. A launcher decides their number."""
+    on_gpu, asked = device_type(trainer) == "cuda", trainer.get("devices", 1)
+    if asked in ("auto", -1):
+        asked = torch.cuda.device_count() if on_gpu else 1
+    if rank.count > 1 and not isinstance(asked, list):
+        asked = rank.local_count
+    if rank.count == 1 and trainer.get("num_nodes", 1) != 1:
+        raise InputError("For several nodes, start the command with torchrun or srun.")
+    indices = asked if isinstance(asked, list) and on_gpu else list(range(asked)) if isinstance(asked, int) else []
+    if not indices:
+        raise InputError(f"trainer.devices must be a number above 0, auto, or a list of GPUs, not {asked!r}.")
+    if on_gpu and max(indices) >= torch.cuda.device_count():
+        raise InputError(f"trainer.devices={asked}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
+    return [torch.device("cuda", index) if on_gpu else torch.device("cpu") for index in indices]
+
+
+def trainer_hardware(trainer: Mapping[str, Any], rank: Rank) -> dict[str, Any]:
+    """The Trainer arguments that place this process."""
+    devices = local_devices(trainer, rank)
+    if rank.count == 1:
+        environment: Any = LightningEnvironment()
+    else:
+        environment = (
+            TorchElasticEnvironment() if "LOCAL_WORLD_SIZE" in os.environ else SLURMEnvironment(auto_requeue=False)
+        )
+    has_bf16 = fast_dtype(devices[0]) == torch.bfloat16
+    return {
+        "accelerator": devices[0].type,
+        "devices": len(devices) if devices[0].type == "cpu" else [device.index for device in devices],
+        "num_nodes": rank.count // rank.local_count,
+        "precision": trainer.get("precision") or ("bf16-mixed" if has_bf16 else "32-true"),
+        "plugins": [environment, *(trainer.get("plugins") or [])],
+    }
+
+
+def launch(job: Callable[[Config], object], config: Config, ranks: int) -> None:
+    """Run `job` in one new process per rank, placed as torchrun would. If one fails, the others are stopped.
+
+    Lightning's own launcher starts the whole command again, which would repeat a sweep or a user's script.
+    """
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks}
+    processes = []
+    for rank in range(ranks):
+        variables = shared | {"RANK": rank, "LOCAL_RANK": rank, "GROUP_RANK": 0, "TORCHELASTIC_RUN_ID": "actionfuse"}
+        env = {name: str(value) for name, value in variables.items()}
+        processes.append(ProcessPoolExecutor(1, initializer=_start_rank, initargs=(os.getpid(),), env=env))
+    try:
+        for finished in wait([process.submit(job, config) for process in processes], return_when=FIRST_EXCEPTION).done:
+            finished.result()
+    finally:
+        for process in processes:
+            process.shutdown(kill_workers=True)
+
+
+def _start_rank(parent: int) -> None:
+    exit_with(parent)
+    # Loader workers start as they would in a plain process.
+    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn", force=True)

@@ -1,0 +1,121 @@
+"""The stages of fine-tuning: each builds its network from those before it, and leaves one checkpoint."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import safetensors.torch
+import torch
+from lightning import Callback, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.strategies import DDPStrategy
+
+from actionfuse.backbones import Network, backbone_arguments, transfer_weights
+from actionfuse.configs import Config, InputError, StageConfig
+from actionfuse.datamodules.files import value_digest
+from actionfuse.datamodules.module import VideoDataModule
+from actionfuse.datamodules.sharing import Rank
+from actionfuse.lightning_module.checkpoints import AtomicCheckpoints, EpochCheckpoints, FinalCheckpoint, read_stage
+from actionfuse.lightning_module.console import StageProgress
+from actionfuse.lightning_module.hardware import trainer_hardware
+from actionfuse.lightning_module.module import ActionModule
+from actionfuse.recognizer.identity import essentials
+from actionfuse.recognizer.networks import build_network
+from actionfuse.recognizer.run import Run
+
+# The settings, beside a stage's own, that its weights depend on.
+STAGE_INPUTS = ("data.", "trainer.", "seed", "init_from", "plugin")
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    settings: StageConfig
+    backbone: dict[str, Any]
+    streams: list[str]
+    checkpoint: Path  # named by all that it depends on, so that another run can tell whether it has the same stage
+
+
+def plan_stages(config: Config, run: Run) -> list[Stage]:
+    record = run.record
+    shared = {key: value for key, value in essentials(config, record.inputs).items() if key.startswith(STAGE_INPUTS)}
+    training = {name: record.contents[name] for name, video in record.videos.items() if video["split"] == "train"}
+    stages: list[Stage] = []
+    for name, settings in config.schedule().items():
+        streams = [stream for stream in record.streams if stream in (settings.streams or record.streams)]
+        backbone = config.backbone | settings.backbone
+        if backbone["name"] != config.backbone["name"]:
+            accepted = {"name", "pretrained", *backbone_arguments(backbone["name"])}
+            backbone = {key: value for key, value in backbone.items() if key in accepted}
+        before = [stage.checkpoint.name for stage in stages if set(stage.streams) & set(streams)]
+        key = value_digest([asdict(settings), backbone, streams, before, shared, training, record.fps])
+        if streams:
+            stages.append(Stage(name, settings, backbone, streams, run.checkpoints / f"{name}-{key[:12]}.ckpt"))
+    return stages
+
+
+def starting_network(
+    config: Config,
+    backbone: Mapping[str, Any],
+    streams: Sequence[str],
+    classes: Sequence[str],
+    *,
+    dropout: Mapping[str, float] | None = None,
+    after: Sequence[Stage] = (),
+) -> Network:
+    """Pretrained weights, under those of `init_from`, under those of the finished stages."""
+    torch.manual_seed(config.seed)
+    network = build_network(backbone, streams, len(classes), dropout=dropout)
+    if config.init_from:
+        source = Run.open(config.init_from)
+        weights = safetensors.torch.load_file(source.network_file)
+        loaded = set(transfer_weights(network, weights, heads=source.record.classes == list(classes)))
+        body = [name for name, _ in network.named_parameters() if name.startswith("backbone.")]
+        if set(streams) & set(source.record.streams) and 3 * len(loaded.intersection(body)) < len(body):
+            raise InputError(f"init_from: the weights of {source.config.backbone} do not fit {dict(backbone)}.")
+    for stage in after:
+        transfer_weights(network, read_stage(stage.checkpoint)[0], heads=True)
+    return network
+
+
+def fit_stage(
+    stage: Stage, network: Network, data: VideoDataModule, config: Config, rank: Rank, last: Sequence[Callback]
+) -> None:
+    """`last` are the callbacks that follow the saving of the final weights."""
+    saving = FinalCheckpoint(stage.checkpoint)
+    own = [saving, EpochCheckpoints(saving.latest, config.seed), *last]
+    if config.trainer.get("enable_progress_bar", True):
+        own.insert(0, StageProgress(stage.name))
+    defaults = {
+        "max_epochs": stage.settings.epochs,
+        "default_root_dir": stage.checkpoint.parents[1],
+        "logger": False,
+        "enable_model_summary": False,
+        "num_sanity_val_steps": 0,
+        "limit_val_batches": None if data.has_validation else 0,
+        # Ranks validate unequal numbers of real clips, and `share_statistics` does what the broadcast would.
+        "strategy": DDPStrategy(broadcast_buffers=False, find_unused_parameters=True) if rank.count > 1 else "auto",
+    }
+    hardware = trainer_hardware(config.trainer, rank)
+    fixed = hardware | {
+        "plugins": [AtomicCheckpoints(), *hardware["plugins"]],
+        "callbacks": [*(config.trainer.get("callbacks") or []), *own],
+        "accumulate_grad_batches": data.accumulation(rank.count) * config.trainer.get("accumulate_grad_batches", 1),
+        "use_distributed_sampler": False,
+        "enable_progress_bar": False,
+        "enable_checkpointing": True,
+    }
+    given = {
+        key: value
+        for key, value in config.trainer.items()
+        if (key, value) not in (("strategy", "ddp"), ("strategy", "auto"))
+    }
+    try:
+        trainer = Trainer(**defaults | given | fixed)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise InputError(f"Lightning refuses the trainer settings: {error}") from error
+    resume = saving.latest if saving.latest.exists() else None
+    trainer.fit(ActionModule(network, stage.settings), datamodule=data, ckpt_path=resume, weights_only=True)
+    if not stage.checkpoint.exists():
+        raise InputError("The trainer settings allow no training step. For no fine-tuning, choose recipe=frozen.")

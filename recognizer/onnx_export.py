@@ -1,0 +1,71 @@
+"""The fine-tuned network as an ONNX file that carries its class names and preprocessing."""
+
+import json
+import logging
+import warnings
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from actionfuse.backbones import Network
+from actionfuse.configs import InputError
+from actionfuse.datamodules.files import atomic
+from actionfuse.datamodules.store import FLOW_BOUND, NO_MOTION, REFERENCE_SIDE
+from actionfuse.recognizer.extractors import open_network
+from actionfuse.recognizer.networks import clip_format
+from actionfuse.recognizer.run import Run
+
+
+class _Flat(nn.Module):
+    """Tensors in, tensors out: per stream its features and, if it was fine-tuned, its logits."""
+
+    def __init__(self, network: Network, outputs: Sequence[str]) -> None:
+        super().__init__()
+        self.network, self.outputs = network, outputs
+
+    def forward(self, clips: list[torch.Tensor]) -> list[torch.Tensor]:
+        result = self.network(dict(zip(self.network.streams, clips, strict=True)))
+        return [getattr(result[stream], name).mean(1) for stream in self.network.streams for name in self.outputs]
+
+
+def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> None:
+    if not find_spec("onnxscript"):
+        raise InputError("ONNX export needs two more packages: pip install onnx onnxscript")
+    network = open_network(run, plugins)
+    form, views = clip_format(network), run.config.test
+    chunks, side = form.clip_length or views.chunks, form.input_size or views.size
+    channels = {"rgb": 3, "flow": 2 * form.flow_fields}
+    outputs = ["features", "logits"] if run.has_classifiers_for(run.record.classes) else ["features"]
+    examples = [torch.zeros(2, chunks, channels[stream], side, side, dtype=torch.uint8) for stream in form.streams]
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            _Flat(network, outputs).eval(),
+            (examples,),
+            input_names=list(form.streams),
+            output_names=[f"{stream}_{name}" for stream in form.streams for name in outputs],
+            dynamic_shapes=([{0: "batch"}] * len(examples),),
+            verbose=False,
+        )
+    assert program is not None
+    preprocessing = {
+        "layout": "uint8 (batch, chunks, channels, height, width); the graph normalises",
+        "fps": run.record.fps,
+        "chunks": chunks,
+        "max_stride": views.max_stride,
+        "size": side,
+        "rgb": "RGB, 0 to 255",
+        "flow": {
+            "method": "actionfuse.motion.tvl1",
+            "short_side": run.config.data.flow_size,
+            "fields": form.flow_fields,
+            "channels": "dx and dy of each field in turn, centred on the chunk's frame",
+            "value": f"{NO_MOTION} + {NO_MOTION - 1} / {FLOW_BOUND} * pixels at short side {REFERENCE_SIDE}, 1-255",
+        },
+    }
+    program.model.metadata_props.update(classes=json.dumps(run.record.classes), preprocessing=json.dumps(preprocessing))
+    with atomic(file) as partial:
+        program.save(partial, external_data=False)

@@ -1,0 +1,44 @@
+"""A new run from the exported features of another, with other settings for the fusion."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from actionfuse.configs import InputError, override
+from actionfuse.configs.errors import unknown
+from actionfuse.datamodules.files import value_digest
+from actionfuse.recognizer.fusion import check_fusion, fuse
+from actionfuse.recognizer.identity import check_same, essentials, storable
+from actionfuse.recognizer.report import write_report
+from actionfuse.recognizer.run import Run, share_file
+
+
+def refit(source: Run, arguments: Sequence[str]) -> Run:
+    """`arguments` may set `mkl.*`, `blocks` and `output_dir`. No network is loaded, and `source` is not changed."""
+    for argument in arguments:
+        if not argument.lstrip("+").startswith(("mkl.", "blocks=", "output_dir=")):
+            raise InputError(f"A refit can change mkl.*, blocks and output_dir, but not {argument}")
+    config = override(replace(source.config, blocks=source.record.blocks, output_dir=None), arguments)
+    for block in set(config.blocks) - set(source.record.blocks):
+        raise unknown("block", block, source.record.blocks)
+    check_fusion(config.mkl, source.record.blocks)
+    name = value_digest(essentials(config, source.record.inputs))[:8]
+    origin = source.folder.resolve()
+    run = Run(config.output_dir or origin.with_name(f"{origin.name}-refit-{name}"))
+    run.check_vacant()
+    with run.claimed():
+        if run.record_file.exists():
+            check_same(run, config, source.record.inputs, source.record.contents)
+        else:
+            run.start(replace(source.record, config=storable(config), blocks=config.blocks))
+        if not run.finished:
+            shared = [
+                *source.models.glob("[!.]*"),
+                *source.features.glob("[!.]*"),
+                source.history_file,
+                source.pictures_file,
+            ]
+            for file in filter(lambda file: file.exists(), shared):
+                share_file(file, run.folder / file.relative_to(source.folder))
+            fuse(run, config.mkl, blocks=config.blocks, notes=run.record.notes, seed=config.seed)
+            write_report(run)
+    return run
