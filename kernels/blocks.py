@@ -10,25 +10,37 @@ PANEL_ENTRIES = 1 << 25
 
 
 class Block:
-    """One block's rows (n, d), with the last kernel computed from them."""
+    """One block's checked rows (n, d)."""
 
     def __init__(self, name: str, values: ArrayLike) -> None:
         self.name, self.values = name, _as_features(name, values)
-        self._remembered: tuple[Hashable, Any] | None = None
 
-    def remember(self, key: Hashable, compute: Callable[[], Any]) -> Any:
-        if self._remembered is None or self._remembered[0] != key:
-            self._remembered = None  # frees the old matrix before the new one is made
-            self._remembered = key, compute()
-        return self._remembered[1]
+    def remember(self, purpose: str, key: Hashable, compute: Callable[[], Any]) -> Any:
+        """A plain block serves one call, so it keeps nothing."""
+        return compute()
+
+
+class ReusedBlock(Block):
+    """A block that keeps its last result for each purpose."""
+
+    def __init__(self, name: str, values: ArrayLike) -> None:
+        super().__init__(name, values)
+        self._results: dict[str, dict[Hashable, Any]] = {}
+
+    def remember(self, purpose: str, key: Hashable, compute: Callable[[], Any]) -> Any:
+        results = self._results.setdefault(purpose, {})
+        if key not in results:
+            results.clear()  # frees the old matrix before the new one is made
+            results[key] = compute()
+        return results[key]
 
 
 def reuse_kernels(X: Mapping[str, ArrayLike]) -> dict[str, Block]:
     """Wrap named arrays so that all fits, or all predictions, on any subset of them compute each kernel once.
 
-    Each wrapper holds on to one matrix for as long as it lives. The arrays must not change meanwhile.
+    Each wrapper holds on to its kernel for as long as it lives. The arrays must not change meanwhile.
     """
-    return {name: Block(name, values) for name, values in X.items()}
+    return {name: ReusedBlock(name, values) for name, values in X.items()}
 
 
 def as_blocks(X: Mapping[str, Any]) -> dict[str, Block]:

@@ -12,6 +12,7 @@ KINDS = ("rbf", "linear", "chi2", "precomputed")
 SCALINGS = ("auto", "l2", "standard", "none")
 EMBEDDING_WIDTH = 256  # narrower blocks are taken for tables, whose columns have units of their own
 REMEMBERED_ENTRIES = 1 << 27  # larger test kernels are streamed, never held
+FLOAT16_VALUES = np.arange(1 << 16, dtype=np.uint16).view(np.float16).astype(np.float32)  # a look-up beats astype
 
 
 @dataclass(eq=False)
@@ -48,7 +49,7 @@ class Kernel:
         """(n, problems) decision values."""
         values = block.values
         if self.kind != "linear" and len(values) * len(coef) <= REMEMBERED_ENTRIES:
-            return block.remember(self, lambda: self.features(values)) @ coef
+            return block.remember(f"predict {self.kind}", self, lambda: self.features(values)) @ coef
         return np.vstack(
             [self.features(values[rows]) @ coef for rows in panels(len(values), max(coef.shape[0], self.columns))]
         )
@@ -153,7 +154,10 @@ def _fit_scaling(kernel: Kernel, values: np.ndarray, rows: np.ndarray, scaling: 
 
 
 def _normalised(values: np.ndarray, dtype: np.dtype, unit_rows: bool) -> np.ndarray:
-    rows = values.astype(dtype, order="C")
+    if values.dtype == np.float16:
+        rows = FLOAT16_VALUES[values.view(np.uint16)].astype(dtype, order="C", copy=False)
+    else:
+        rows = values.astype(dtype, order="C")
     if unit_rows:
         lengths = np.sqrt(np.einsum("ij,ij->i", rows, rows, dtype=np.float64))
         rows /= np.where(lengths > 0, lengths, 1.0).astype(dtype)[:, None]

@@ -24,7 +24,10 @@ class LinearSvm:
     def __init__(
         self, features: np.ndarray, lengths: np.ndarray, scales: np.ndarray, signs: np.ndarray, costs: np.ndarray
     ) -> None:
-        """`scales` (m,) multiplies each block's kernel, or all blocks are one kernel if one weight is passed."""
+        """`lengths` (n, m) are squared, and `scales` (m,) multiply the blocks' kernels.
+
+        The methods take a weight per block, or a single one, which makes all the scaled blocks one kernel.
+        """
         self.features, self.lengths, self.scales, self.signs, self.costs = features, lengths, scales, signs, costs
         self.coef = np.zeros(len(signs))
         self.sums = np.zeros(features.shape[1:], np.float32)  # coef @ features

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 import numba
 import numpy as np
 
+MAX_THREADS = 8  # more would only wait for memory and for the interpreter
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -76,7 +78,7 @@ def weight_sharing(problems: int, shared: bool) -> list[list[int]]:
 
 
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    threads = min(len(items), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    threads = min(len(items), MAX_THREADS, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
     if threads <= 1:
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from sklearn import config_context
 from sklearn.svm import SVC
 
 from actionfuse.kernels.linear_programs import LP_SOLVERS
@@ -22,9 +23,10 @@ def cutting_planes(svms: Sequence[KernelSvm], p: float, tol: float, lp: str) -> 
     kernels = svms[0].kernels
     weights = uniform_weights(len(kernels), p)
     rows, limits = [np.r_[weights ** (p - 1), 0.0]], [1.0]
+    combined = np.empty(kernels.shape[1:])
     violation, unit = 1e-3, 0.0
     for _ in range(MAX_CUTS):
-        combined = np.tensordot(weights.astype(kernels.dtype), kernels, 1).astype(np.float64, copy=False)
+        combined[:] = np.tensordot(weights.astype(kernels.dtype), kernels, 1)
         for svm in svms:
             _solve_with_libsvm(svm, combined, violation)
         progress = Progress.total(svm.measure(weights) for svm in svms)
@@ -53,7 +55,8 @@ def _solve_with_libsvm(svm: KernelSvm, combined: np.ndarray, violation: float) -
     # libsvm misnumbers its support vectors when it drops samples of weight zero itself.
     rows = np.flatnonzero(svm.costs)
     kernel = combined if len(rows) == len(combined) else combined[np.ix_(rows, rows)]
-    fitted = SVC(kernel="precomputed", tol=violation).fit(kernel, svm.signs[rows], svm.costs[rows])
+    with config_context(assume_finite=True):
+        fitted = SVC(kernel="precomputed", tol=violation).fit(kernel, svm.signs[rows], svm.costs[rows])
     coef = np.zeros(len(rows))
     coef[fitted.support_] = fitted.dual_coef_[0]
     svm.assign(rows, coef)

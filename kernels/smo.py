@@ -47,7 +47,10 @@ class KernelSvm:
         return part
 
     def assign(self, rows: np.ndarray, coef: np.ndarray) -> None:
-        _add_rows(self.kernels, rows, coef - self.coef[rows], self.outputs)
+        change = coef - self.coef[rows]
+        moved = np.flatnonzero(change)
+        fours, factors = (np.pad(values[moved], (0, -len(moved) % 4)).reshape(-1, 4) for values in (rows, change))
+        _add_rows(self.kernels, fours, factors, self.outputs)
         self.coef[rows] = coef
 
 
@@ -166,20 +169,27 @@ def _decide(
     return intercept, linear, square
 
 
+# Both loops below wait on memory. Reading four rows at a time lets the waits overlap.
 @compiled
 def _gather(kernels: np.ndarray, rows: np.ndarray, into: np.ndarray) -> None:
+    last = len(rows) - 1
     for k in range(len(kernels)):
-        for a in range(len(rows)):
-            source, target = kernels[k, rows[a]], into[k, a]
-            for b in range(len(rows)):
-                target[b] = source[rows[b]]
+        for a in range(0, len(rows), 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            i, j, u, v = rows[a], rows[b], rows[c], rows[d]
+            for t in range(len(rows)):
+                column = rows[t]
+                into[k, a, t], into[k, b, t] = kernels[k, i, column], kernels[k, j, column]
+                into[k, c, t], into[k, d, t] = kernels[k, u, column], kernels[k, v, column]
 
 
 @compiled
 def _add_rows(kernels: np.ndarray, rows: np.ndarray, factors: np.ndarray, outputs: np.ndarray) -> None:
+    """`rows` and `factors` are (count, 4)."""
     for k in range(len(kernels)):
-        for a in range(len(rows)):
-            factor, row, output = factors[a], kernels[k, rows[a]], outputs[k]
-            if factor != 0:
-                for t in range(len(row)):
-                    output[t] += factor * row[t]
+        kernel, output = kernels[k], outputs[k]
+        for at in range(len(rows)):
+            i, j, u, v = kernel[rows[at, 0]], kernel[rows[at, 1]], kernel[rows[at, 2]], kernel[rows[at, 3]]
+            a, b, c, d = factors[at, 0], factors[at, 1], factors[at, 2], factors[at, 3]
+            for t in range(len(output)):
+                output[t] += a * i[t] + b * j[t] + c * u[t] + d * v[t]

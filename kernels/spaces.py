@@ -32,7 +32,7 @@ class SolverSettings(NamedTuple):
 
 
 def count_landmarks(samples: int, blocks: int, memory_gb: float) -> int | None:
-    """None if whole kernels fit in the budget. Each block is held twice, and the solver needs room for one more."""
+    """None if whole kernels fit in the budget. That allows two matrices a block, for reuse, and one to work in."""
     columns = memory_gb * 1e9 / (4 * samples * (2 * blocks + 1))
     if columns >= samples:
         return None
@@ -64,7 +64,7 @@ class ExactSpace:
             kernel, matrix = fit_kernel(spec.block, self.rows, self.rows, spec.kind, spec.scaling)
             return kernel, self.rows, matrix
 
-        return spec.block.remember((spec.kind, spec.scaling, np.sort(self.rows).tobytes()), compute)
+        return spec.block.remember(f"fit {spec.kind}", (spec.scaling, np.sort(self.rows).tobytes()), compute)
 
     def matrices_on(self, samples: np.ndarray) -> np.ndarray:
         if len(samples) == len(self.rows):
@@ -128,7 +128,7 @@ class NystromSpace:
             features -= mean  # coordinate descent crawls on features with a large common part
             return NystromMap(kernel, landmarks, whitening, mean), features
 
-        return spec.block.remember((spec.kind, spec.scaling, rows.tobytes(), count, seed), compute)
+        return spec.block.remember(f"fit {spec.kind}", (spec.scaling, rows.tobytes(), count, seed), compute)
 
     def matrices_on(self, samples: np.ndarray) -> np.ndarray:
         return np.stack([features @ features.T for features in self.features[samples].swapaxes(0, 1)])
