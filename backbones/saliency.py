@@ -12,6 +12,11 @@ from torch.nn import functional as F
 from .network import Network, StreamOutput
 
 MOST_EXTRA_TOKENS = 8  # Class and register tokens, which come before the patches.
+# By number of axes, the permutations that put the channels last: from NCHW, NHWC, BCTHW, BTCHW and BTHWC.
+AXIS_ORDERS: dict[int, list[tuple[int, ...]]] = {
+    4: [(0, 2, 3, 1), (0, 1, 2, 3)],
+    5: [(0, 2, 3, 4, 1), (0, 1, 3, 4, 2), (0, 1, 2, 3, 4)],
+}
 
 
 class FeatureMap(NamedTuple):
@@ -100,8 +105,7 @@ def _history(tensor: Tensor) -> set[Any]:
 def _image_layout(output: Tensor, clip: Tensor) -> Callable[[Tensor], Tensor] | None:
     """The first usual order of axes under which the output is a shrunken clip of the same proportions."""
     _, frames, _, height, width = clip.shape
-    orders = {4: [(0, 2, 3, 1), (0, 1, 2, 3)], 5: [(0, 2, 3, 4, 1), (0, 1, 3, 4, 2), (0, 1, 2, 3, 4)]}
-    for order in orders.get(output.ndim, []):
+    for order in AXIS_ORDERS.get(output.ndim, []):
         as_grid = partial(_permuted, order=order)
         t, h, w, _ = as_grid(output).shape
         if t <= frames and h <= height and w <= width and h * w > 1 and abs(h * width - w * height) <= height + width:
