@@ -77,8 +77,12 @@ def weight_sharing(problems: int, shared: bool) -> list[list[int]]:
     return [list(range(problems))] if shared else [[problem] for problem in range(problems)]
 
 
+def thread_count() -> int:
+    return min(MAX_THREADS, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
 def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    threads = min(len(items), MAX_THREADS, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+    threads = min(len(items), thread_count())
     if threads <= 1:
         return [function(item) for item in items]
     with ThreadPoolExecutor(threads) as pool:

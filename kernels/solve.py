@@ -14,6 +14,7 @@ from actionfuse.kernels.problem import (
     Progress,
     in_threads,
     one_against_rest,
+    thread_count,
     uniform_weights,
     weight_sharing,
 )
@@ -112,7 +113,8 @@ def _shrink_and_descend(svms: Sequence[KernelSvm], p: float, tol: float) -> np.n
     violation = ROUGH_VIOLATION / 4
     for _ in range(MAX_RESTRICTIONS):
         in_play = [svm.rows_in_play(MARGIN_SLACK) for svm in svms]
-        if sum(len(rows) ** 2 for rows in in_play) > n * n / 8:
+        # A large copy gains little, and all threads' copies together must not outgrow the kernels.
+        if sum(len(rows) ** 2 for rows in in_play) > n * n / max(thread_count(), 4):
             break
         parts = [svm.restricted(rows) for svm, rows in zip(svms, in_play, strict=True)]
         weights = descend(parts, weights, p, tol, violation)
