@@ -41,7 +41,7 @@ def print_speed(clips: list[np.ndarray]) -> None:
     yardstick, tracking = (sum(timing[name] for timing in timings) for name in ("yardstick", "tracking"))
     # Each clip is offered three times, so that there are enough draws for all 256 components.
     start = time.process_time()
-    encoder = FisherEncoder.fit(samples * 3, videos=3 * len(samples))
+    encoder = FisherEncoder.fit(samples * 3, videos=3 * len(samples), mirror=True)
     for sample in samples:
         encoder.encode(sample)
     encoding = time.process_time() - start

@@ -12,9 +12,8 @@ from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
 from actionfuse.motion.pyramid import Level, build_pyramid, level_scales
 from actionfuse.motion.sampling import Reservoir
 from actionfuse.motion.tracks import LiveTracks, shows_action
-from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, Trajectories
+from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS, Trajectories
 
-TIME_CELLS = 3
 CELL_STEPS = STEPS // TIME_CELLS
 
 

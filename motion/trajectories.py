@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-STEPS = 15
+STEPS, TIME_CELLS = 15, 3
 HISTOGRAM_SIZES = {"hog": 96, "hof": 108, "mbhx": 96, "mbhy": 96}
 DESCRIPTOR_SIZES = {"trajectory": 2 * STEPS, **HISTOGRAM_SIZES}
 _ROW_SHAPES = {**{name: (size,) for name, size in DESCRIPTOR_SIZES.items()}, "points": (STEPS + 1, 2), "last_frame": ()}

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from safetensors.numpy import load, save
@@ -5,8 +7,10 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from actionfuse.motion import FisherEncoder, Trajectories, dense_trajectories
+from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
+from actionfuse.motion.mirroring import mirror_descriptors
 from actionfuse.motion.mixture import Mixture
-from actionfuse.motion.trajectories import DESCRIPTOR_SIZES
+from actionfuse.motion.trajectories import DESCRIPTOR_SIZES, HISTOGRAM_SIZES
 
 
 @pytest.fixture(scope="module")
@@ -34,21 +38,26 @@ def test_the_projection_spans_scikit_learns(tracked):
 
 
 def test_the_vector_equals_its_definition(encoder, tracked):
+    tracked = tracked[:60]  # On the whole set that the mixture was fitted to, the gradient is zero.
     arrays, expected = encoder.to_arrays(), []
+    places = np.column_stack([tracked.points.mean(1), tracked.last_frame])
+    places = (places - places.mean(0)) / (places.std(0) + 1)
     for name in DESCRIPTOR_SIZES:
         priors, means, deviations = (
             arrays[f"{name}.priors"],
             arrays[f"{name}.means"],
             arrays[f"{name}.variances"] ** 0.5,
         )
-        x = ((getattr(tracked, name) - arrays[f"{name}.centre"]) @ arrays[f"{name}.axes"])[:, None]
+        x = np.hstack([(getattr(tracked, name) - arrays[f"{name}.centre"]) @ arrays[f"{name}.axes"], places])[:, None]
         q = softmax(norm.logpdf(x, means, deviations).sum(-1) + np.log(priors), axis=1)[..., None]
         d = (x - means) / deviations
         u, v = (q * d).mean(0) / np.sqrt(priors[:, None]), (q * (d**2 - 1)).mean(0) / np.sqrt(2 * priors[:, None])
-        z = np.concatenate([u, v], axis=None)
-        expected.append(np.sign(z) * np.sqrt(abs(z) / abs(z).sum() / 5))
+        z = np.vstack([u, v])
+        z = np.sign(z) * np.sqrt(abs(z) / abs(z).sum())
+        z /= np.linalg.norm(z, axis=1, keepdims=True) + 1e-3
+        expected.append(z.ravel() / np.linalg.norm(z) / np.sqrt(5))
     vector = encoder.encode(tracked)
-    assert vector.dtype == np.float32 and vector.shape == (426 * 4,)
+    assert vector.dtype == np.float32 and vector.shape == (456 * 4,)
     np.testing.assert_allclose(vector, np.concatenate(expected), atol=1e-3)
 
 
@@ -60,16 +69,40 @@ def test_like_motions_give_like_vectors(scenes, encoder):
 
 
 @pytest.mark.parametrize("rows", [[], [0], [0, 1, 2], [0] * 100, range(40)], ids=len)
-def test_few_or_no_trajectories_give_finite_vectors(tracked, rows):
+@pytest.mark.parametrize("mirror", [False, True])
+def test_few_or_no_trajectories_give_finite_vectors(tracked, rows, mirror):
     nothing = Trajectories.concatenate([])
-    encoder = FisherEncoder.fit([tracked[np.array(rows, int)], nothing], videos=2)
+    encoder = FisherEncoder.fit([tracked[np.array(rows, int)], nothing], videos=2, mirror=mirror)
     assert np.linalg.norm(encoder.encode(tracked)) == pytest.approx(1, abs=1e-5)
     np.testing.assert_array_equal(encoder.encode(nothing), np.zeros_like(encoder.encode(tracked)))
 
 
-def test_storing_or_refitting_gives_the_same_vector(encoder, tracked):
+def test_mirrored_descriptors_are_those_of_the_mirrored_video(scenes):
+    def describe(grey, flow):
+        patch = patch_histograms(grey, flow, np.array([[16, 16]]))
+        return dict(zip(HISTOGRAM_SIZES, (np.tile(h, 3) for h in np.split(patch, TYPE_ENDS[:-1], 1)), strict=True))
+
+    grey, flow = scenes.texture(32, 32), np.random.default_rng(0).normal(size=(2, 32, 32)).astype(np.float32)
+    flipped = describe(np.fliplr(grey).copy(), np.stack([-np.fliplr(flow[0]), np.fliplr(flow[1])]))
+    for name, values in describe(grey, flow).items():
+        np.testing.assert_allclose(mirror_descriptors(name, values), flipped[name], atol=1e-4, err_msg=name)
+    assert mirror_descriptors("trajectory", np.arange(30)[None])[0, :4].tolist() == [0, 1, -2, 3]
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_left_and_right_differ_unless_mirrored(tracked, mirror):
+    descriptors = {name: mirror_descriptors(name, getattr(tracked, name)) for name in DESCRIPTOR_SIZES}
+    flipped = replace(tracked, points=tracked.points * (-1, 1) + (159, 0), **descriptors)
+    encoder = FisherEncoder.fit([tracked, flipped], videos=2, components=4, mirror=mirror)
+    similarity = encoder.encode(tracked) @ encoder.encode(flipped)
+    assert similarity > 0.999 if mirror else similarity < 0.5
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_storing_or_refitting_gives_the_same_vector(tracked, mirror):
+    encoder = FisherEncoder.fit([tracked], videos=1, components=4, mirror=mirror)
     stored = FisherEncoder.from_arrays(load(save(encoder.to_arrays())))
-    for other in (stored, FisherEncoder.fit([tracked], videos=1, components=4)):
+    for other in (stored, FisherEncoder.fit([tracked], videos=1, components=4, mirror=mirror)):
         np.testing.assert_array_equal(other.encode(tracked), encoder.encode(tracked))
 
 
