@@ -29,7 +29,10 @@ def convolve(x: Tensor, frames: int, weight: Tensor, bias: Tensor | None, stride
     if padding == 0:
         y = F.conv2d(time_as_height(x, frames), weight.flatten(3), bias, padding=(TAPS // 2, 0))
         return time_as_batch(y, *x.shape[2:])
-    y = F.conv3d(x.unflatten(0, (-1, frames)).transpose(1, 2), weight, bias, padding=(TAPS // 2, padding, padding))
+    clips, in_time = x.unflatten(0, (-1, frames)).transpose(1, 2), TAPS // 2
+    if frames < TAPS:  # Left to pad two frames itself, oneDNN returns garbage as the bf16 gradient of the kernel.
+        clips, in_time = F.pad(clips, (0, 0, 0, 0, in_time, in_time)), 0
+    y = F.conv3d(clips, weight, bias, padding=(in_time, padding, padding))
     return y.transpose(1, 2).flatten(0, 1)
 
 
