@@ -11,6 +11,7 @@ from typing import Any, cast
 
 import hydra
 from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
@@ -40,8 +41,12 @@ def compose(arguments: Sequence[str] = (), *, default_recipe: str = "cpu") -> Co
     for group, choice in choices.items():
         if choice not in _options(group) and not (plugin and group == "backbone"):
             raise unknown(group, choice, _options(group))
-    with hydra.initialize_config_dir(str(FOLDER), version_base="1.3"):
-        defaults = hydra.compose("config", [f"{group}={choice}" for group, choice in choices.items()])
+    callers, GlobalHydra.instance().hydra = GlobalHydra.instance().hydra, None  # it may be a Hydra app itself
+    try:
+        with hydra.initialize_config_dir(str(FOLDER), version_base="1.3"):
+            defaults = hydra.compose("config", [f"{group}={choice}" for group, choice in choices.items()])
+    finally:
+        GlobalHydra.instance().hydra = callers
     return _apply(to_config(defaults), given, open_backbone=plugin)
 
 

@@ -51,6 +51,13 @@ class VideoDataModule(LightningDataModule):
         self.flip, self.workers, self.seed = flip, workers, seed
         self.classes = sorted({video.label for video in videos})
         self.has_validation = any(video.split == "val" for video in videos)
+        self._first_epoch = 0
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._first_epoch = state_dict["next_epoch"]
 
     def accumulation(self, devices: int) -> int:
         """How many forward passes each device makes for one step."""
@@ -64,7 +71,7 @@ class VideoDataModule(LightningDataModule):
         rank, ranks = self._place()
         order = TrainingOrder(len(clips), self.stage.batch_size, self.accumulation(ranks), rank, ranks, self.seed)
         # Workers prefetch before Lightning announces the epoch, which matters when a run resumes.
-        order.set_epoch(self.trainer.current_epoch if self.trainer else 0)
+        order.set_epoch(self._first_epoch)
         return self._loader(clips, order)
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
@@ -89,6 +96,7 @@ class VideoDataModule(LightningDataModule):
             clips,
             batch_size=None,
             sampler=draws,
+            generator=torch.Generator(),  # or the number of workers would shift the dropout masks
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
             worker_init_fn=_use_one_thread,

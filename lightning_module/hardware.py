@@ -9,10 +9,8 @@ from concurrent.futures import FIRST_EXCEPTION, wait
 from typing import Any
 
 import torch
-from lightning.fabric.plugins.environments import LightningEnvironment, SLURMEnvironment, TorchElasticEnvironment
 from loky import ProcessPoolExecutor
 
-from actionfuse.backbones import fast_dtype
 from actionfuse.configs import Config, InputError, compose
 from actionfuse.datamodules.isolation import exit_with
 from actionfuse.datamodules.sharing import Rank
@@ -50,25 +48,6 @@ def local_devices(trainer: Mapping[str, Any], rank: Rank) -> list[torch.device]:
     if on_gpu and max(indices) >= torch.cuda.device_count():
         raise InputError(f"trainer.devices={asked}, but PyTorch sees {torch.cuda.device_count()} GPUs.")
     return [torch.device("cuda", index) if on_gpu else torch.device("cpu") for index in indices]
-
-
-def trainer_hardware(trainer: Mapping[str, Any], rank: Rank) -> dict[str, Any]:
-    """The Trainer arguments that place this process."""
-    devices = local_devices(trainer, rank)
-    if rank.count == 1:
-        environment: Any = LightningEnvironment()
-    else:
-        environment = (
-            TorchElasticEnvironment() if "LOCAL_WORLD_SIZE" in os.environ else SLURMEnvironment(auto_requeue=False)
-        )
-    has_bf16 = fast_dtype(devices[0]) == torch.bfloat16
-    return {
-        "accelerator": devices[0].type,
-        "devices": len(devices) if devices[0].type == "cpu" else [device.index for device in devices],
-        "num_nodes": rank.count // rank.local_count,
-        "precision": trainer.get("precision") or ("bf16-mixed" if has_bf16 else "32-true"),
-        "plugins": [environment, *(trainer.get("plugins") or [])],
-    }
 
 
 def launch(job: Callable[[Config], object], config: Config, ranks: int) -> None:

@@ -73,9 +73,6 @@ class ActionModule(LightningModule):
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = factor * group["peak_lr"]
 
-    def on_validation_start(self) -> None:
-        self.share_statistics()
-
     def on_train_epoch_end(self) -> None:
         metrics = {name: float(mean.compute()) for name in self.means if (mean := self._mean(name)).update_called}
         for name in self.means:
@@ -88,7 +85,7 @@ class ActionModule(LightningModule):
         self.log_dict(metrics, sync_dist=True)
 
     def share_statistics(self) -> None:
-        """Give every rank the batch-norm statistics of rank 0. DDP keeps only the parameters equal."""
+        """Give every rank the batch-norm statistics of rank 0. After a step, DDP has made only the parameters equal."""
         if self.trainer.world_size > 1:
             for buffer in self.network.buffers():
                 torch.distributed.broadcast(buffer, 0)
@@ -100,8 +97,9 @@ class ActionModule(LightningModule):
             is_norm = "Norm" in type(module).__name__
             rate = self.stage.lr * (self.stage.rgb_lr_factor if self._is_rgb_body(path) else 1)
             for name, parameter in module.named_parameters(recurse=False):
-                doubled = name == "weight" if is_norm else name == "bias"
-                decay = 0.0 if is_norm or name == "bias" else self.stage.weight_decay
+                is_bias = name in ("bias", "offset")
+                doubled = is_bias != is_norm
+                decay = 0.0 if is_norm or is_bias else self.stage.weight_decay
                 groups[rate * (2 if doubled else 1), decay].append(parameter)
         seen: set[Tensor] = set()  # tied weights belong to several modules
         settings = []

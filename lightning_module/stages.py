@@ -7,19 +7,17 @@ from typing import Any
 
 import safetensors.torch
 import torch
-from lightning import Callback, Trainer
-from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.strategies import DDPStrategy
+from lightning import Callback
 
 from actionfuse.backbones import Network, backbone_arguments, transfer_weights
 from actionfuse.configs import Config, InputError, StageConfig
 from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.module import VideoDataModule
 from actionfuse.datamodules.sharing import Rank
-from actionfuse.lightning_module.checkpoints import AtomicCheckpoints, EpochCheckpoints, FinalCheckpoint, read_stage
+from actionfuse.lightning_module.checkpoints import EpochCheckpoints, FinalCheckpoint, read_stage
 from actionfuse.lightning_module.console import StageProgress
-from actionfuse.lightning_module.hardware import trainer_hardware
 from actionfuse.lightning_module.module import ActionModule
+from actionfuse.lightning_module.trainer import build_trainer
 from actionfuse.recognizer.identity import essentials
 from actionfuse.recognizer.networks import build_network
 from actionfuse.recognizer.run import Run
@@ -87,34 +85,15 @@ def fit_stage(
     own = [saving, EpochCheckpoints(saving.latest, config.seed), *last]
     if config.trainer.get("enable_progress_bar", True):
         own.insert(0, StageProgress(stage.name))
-    defaults = {
-        "max_epochs": stage.settings.epochs,
-        "default_root_dir": stage.checkpoint.parents[1],
-        "logger": False,
-        "enable_model_summary": False,
-        "num_sanity_val_steps": 0,
-        "limit_val_batches": None if data.has_validation else 0,
-        # Ranks validate unequal numbers of real clips, and `share_statistics` does what the broadcast would.
-        "strategy": DDPStrategy(broadcast_buffers=False, find_unused_parameters=True) if rank.count > 1 else "auto",
-    }
-    hardware = trainer_hardware(config.trainer, rank)
-    fixed = hardware | {
-        "plugins": [AtomicCheckpoints(), *hardware["plugins"]],
-        "callbacks": [*(config.trainer.get("callbacks") or []), *own],
-        "accumulate_grad_batches": data.accumulation(rank.count) * config.trainer.get("accumulate_grad_batches", 1),
-        "use_distributed_sampler": False,
-        "enable_progress_bar": False,
-        "enable_checkpointing": True,
-    }
-    given = {
-        key: value
-        for key, value in config.trainer.items()
-        if (key, value) not in (("strategy", "ddp"), ("strategy", "auto"))
-    }
-    try:
-        trainer = Trainer(**defaults | given | fixed)
-    except (MisconfigurationException, TypeError, ValueError) as error:
-        raise InputError(f"Lightning refuses the trainer settings: {error}") from error
+    trainer = build_trainer(
+        config.trainer,
+        rank,
+        callbacks=own,
+        accumulation=data.accumulation(rank.count),
+        max_epochs=stage.settings.epochs,
+        default_root_dir=stage.checkpoint.parents[1],
+        limit_val_batches=None if data.has_validation else 0,
+    )
     resume = saving.latest if saving.latest.exists() else None
     trainer.fit(ActionModule(network, stage.settings), datamodule=data, ckpt_path=resume, weights_only=True)
     if not stage.checkpoint.exists():

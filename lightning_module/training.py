@@ -24,6 +24,7 @@ from actionfuse.lightning_module.export import export_image_model, export_networ
 from actionfuse.lightning_module.hardware import launch, local_devices
 from actionfuse.lightning_module.preparation import Job, find_job, prepare
 from actionfuse.lightning_module.stages import fit_stage, plan_stages, starting_network
+from actionfuse.lightning_module.trainer import build_trainer
 from actionfuse.recognizer.features import FEATURES, features_file, write_features
 from actionfuse.recognizer.fusion import fuse
 from actionfuse.recognizer.networks import clip_format, inference_dtype, save_weights
@@ -45,6 +46,8 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
     config, rank = to_config(cfg), Rank.from_environment()
     set_up_console(rank)
     devices = local_devices(config.trainer, rank)
+    if config.schedule():  # Lightning checks its arguments; the checks of placement wait for the ranks
+        build_trainer(config.trainer | {"devices": 1, "num_nodes": 1, "strategy": "auto"}, Rank())
     job = find_job(config, rank)
     if job.run.finished:
         log.info("The run in %s is finished", job.run.folder)

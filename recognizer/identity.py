@@ -10,28 +10,10 @@ from actionfuse.recognizer.run import Run
 # Where things are and how fast they go may change between one attempt and the next; files count by their content.
 PLACES = ("output_dir", "plugins", "features", "init_from", "reuse_stages")
 DATA_PLACES = ("root", "splits", "cache", "workers")
-TRAINER_LOGISTICS = frozenset(
-    [
-        "accelerator",
-        "barebones",
-        "benchmark",
-        "callbacks",
-        "check_val_every_n_epoch",
-        "default_root_dir",
-        "detect_anomaly",
-        "devices",
-        "enable_autolog_hparams",
-        "enable_checkpointing",
-        "enable_model_summary",
-        "enable_progress_bar",
-        "log_every_n_steps",
-        "logger",
-        "num_nodes",
-        "num_sanity_val_steps",
-        "plugins",
-        "profiler",
-        "strategy",
-    ]
+TRAINER_LOGISTICS = (
+    *("accelerator", "benchmark", "callbacks", "check_val_every_n_epoch", "default_root_dir", "detect_anomaly"),
+    *("devices", "enable_autolog_hparams", "enable_checkpointing", "enable_model_summary", "enable_progress_bar"),
+    *("log_every_n_steps", "logger", "num_nodes", "num_sanity_val_steps", "plugins", "profiler", "strategy"),
 )
 
 

@@ -1,0 +1,172 @@
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from jobs import PLUGIN, python
+from videos import action, encode
+
+from actionfuse.configs import InputError
+from actionfuse.datamodules import read_video
+from actionfuse.datamodules.files import read_arrays
+from actionfuse.recognizer import Recognizer, Run, read_features
+from actionfuse.recognizer.scoring import calibration_error, wilson_interval
+
+CLI = ("-c", "import sys; from actionfuse.cli.main import main; sys.exit(main())")
+
+
+@pytest.fixture(scope="module")
+def recognizer(finished):
+    return Recognizer.load(finished.folder, plugins=[PLUGIN], device="cpu")
+
+
+def test_a_moved_run_reproduces_its_scores_offline_without_data_or_cache(fit, actions, tmp_path, monkeypatch):
+    root = shutil.copytree(actions, tmp_path / "data")
+    run = fit(
+        f"data.root={root}", f"data.cache={tmp_path / 'cache'}", "blocks=[rgb,flow,idt,dinov2]", "frozen.chunks=1"
+    )
+    scores = read_arrays(run.scores_file)
+    moved = run.folder.rename(tmp_path / "elsewhere")
+    shutil.rmtree(root)
+    shutil.rmtree(tmp_path / "cache")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
+    result = python(*CLI, "predict", moved, *(actions / name for name in scores["ids"]), "--json", "--plugin", PLUGIN)
+    lines = [json.loads(line) for line in result.stdout.splitlines()]
+    assert [list(line) for line in lines] == [["video", "label", "probabilities"]] * 4, result.stderr
+    assert [list(line["probabilities"].values()) for line in lines] == pytest.approx(scores["probabilities"], abs=1e-3)
+    assert not result.stderr
+
+
+def test_predict_names_the_plugin_and_does_not_import_it(finished, actions):
+    result = python(*CLI, "predict", finished.folder, actions / "rise/0.mp4")
+    assert result.returncode == 1
+    assert result.stderr.endswith(f"add --plugin {PLUGIN}\n")
+
+
+def test_an_unreadable_video_does_not_stop_the_others(finished, actions, command, tmp_path, capsys):
+    (tmp_path / "bad.mp4").touch()
+    one = encode(tmp_path / "one.mp4", action("rise", frames=1))
+    errors = command("predict", finished.folder, tmp_path, actions / "rise/0.mp4", status=1)
+    assert "bad.mp4: it cannot be decoded" in errors and f"{one}: it has 1 frame" in errors
+
+
+def test_a_60_fps_copy_gets_the_same_probabilities(recognizer, tmp_path):
+    usual = recognizer.predict(encode(tmp_path / "30.mp4", action("sink", seed=77)))
+    fast = recognizer.predict(encode(tmp_path / "60.mp4", action("sink", seed=77, frames=40, fps=60), fps=60))
+    assert usual.label == fast.label == "sink"
+    assert fast.probabilities == pytest.approx(usual.probabilities, abs=0.05)
+
+
+def test_two_clips_end_to_end_give_two_segments(recognizer, finished, command, tmp_path):
+    parts = [action(name, seed=50 + n) for name in ("rise", "sink") for n in range(3)]
+    path = encode(tmp_path / "joined.mp4", [image for part in parts for image in part])
+    first, second = recognizer.timeline(path, window=2 / 3)
+    assert (first.label, second.label) == ("rise", "sink")
+    assert (first.start, first.end, second.start, second.end) == pytest.approx((0, 2, 2, 4), abs=0.01)
+    assert "0.0 -     4.0 s  unsure" in command("predict", finished.folder, path, "--timeline", "--threshold", 1)
+
+
+def test_an_explanation_is_a_video_with_a_panel_per_stream(finished, actions, command, tmp_path):
+    line = json.loads(
+        command("predict", finished.folder, actions / "rise/0.mp4", "--explain", "--json", "--output", tmp_path)
+    )
+    assert read_video(line["explanation"]).shape == (20, 48, 2 * 64, 3)
+    assert list(line["shares"]) == ["rgb", "flow", "idt"]
+    assert sum(map(abs, line["shares"].values())) == pytest.approx(1) and sum(line["shares"].values()) > 0
+
+
+def test_evaluate_scores_new_videos_and_owns_up_to_old_ones(finished, actions, command, tmp_path):
+    for label, shown in (("rise", "rise"), ("sink", "sink"), ("sink", "rise")):
+        encode(tmp_path / label / f"{shown}.mp4", action(shown, seed=len(label + shown) + ord(label[0])))
+    fresh = json.loads(command("evaluate", finished.folder, tmp_path, "--json"))
+    assert (fresh["n_test"], fresh["per_class"], fresh["notes"]) == (3, {"rise": 1, "sink": 0.5}, [])
+    assert "18 of these videos were used to train" in command("evaluate", finished.folder, actions)
+    (tmp_path / "sink").rename(tmp_path / "swim")
+    assert "does not know swim" in command("evaluate", finished.folder, tmp_path, status=1)
+
+
+def test_refit_changes_the_fusion_without_loading_torch(finished, actions, tmp_path):
+    code = "import sys; from actionfuse.cli.main import main; main(); sys.exit('torch' in sys.modules)"
+    changes = ["mkl.C=3", "mkl.p=1", "mkl.solver=silp", "mkl.weighting=margin", "blocks=[flow,idt]"]
+    result = python("-c", code, "refit", finished.folder, *changes, f"output_dir={tmp_path}")
+    assert result.returncode == 0, result.stderr
+    metrics = Run.open(tmp_path).metrics
+    assert metrics["C"] == 3 and np.sum(list(metrics["weights"]["mkl"].values())) == pytest.approx(1, abs=1e-3)
+    assert list(Recognizer.load(tmp_path).predict(actions / "rise/0.mp4").shares) == ["flow", "idt"]
+
+
+def test_refit_never_overwrites_and_can_use_every_video(finished, command, tmp_path):
+    assert "mkl.C was" in command("refit", finished.folder, "mkl.C=7", f"output_dir={finished.folder}", status=1)
+    assert "but not train.lr" in command("refit", finished.folder, "train.lr=1", status=1)
+    assert "fitted on the test videos too" in command(
+        "refit", finished.folder, "mkl.fit_all=true", f"output_dir={tmp_path}"
+    )
+    run = Run.open(tmp_path)
+    assert run.metrics["accuracy"] == finished.metrics["accuracy"]
+    assert run.classifier_file.read_bytes() != finished.classifier_file.read_bytes()
+
+
+def test_own_features_join_the_fusion_by_path(fit, actions, tmp_path):
+    rng, paths = np.random.default_rng(0), sorted(actions.rglob("*.mp4"), reverse=True)
+    rows = [
+        f"{p.parent.name}\\{p.stem};{(p.parent.name == 'rise') + rng.normal(0, 0.1):.3f}".replace(".", ",")
+        for p in paths
+    ]
+    table = tmp_path / "audio.csv"
+    table.write_text("\n".join(["Path;loudness", *rows]))
+    run = fit(f"features.audio={table}", "blocks=[]")
+    assert run.metrics["accuracy"] == {"audio": {"uniform": 1, "mkl": 1}}
+    with pytest.raises(InputError, match="--features audio=FILE"):
+        Recognizer.load(run.folder)
+    np.savez(tmp_path / "new.npz", path=["0.mp4"], features=[[0.0]])
+    recognizer = Recognizer.load(run.folder, features={"audio": tmp_path / "new.npz"})
+    assert recognizer.predict(actions / "rise/0.mp4").label == "sink"
+    with pytest.raises(InputError, match="has no row for"):
+        recognizer.predict(actions / "rise/1.mp4")
+
+
+def test_onnx_agrees_with_pytorch_at_two_batch_sizes(finished, recognizer, command, tmp_path):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    command("onnx", finished.folder, tmp_path / "net.onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
+    assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["rise", "sink"]
+    for batch in (1, 3):
+        rng = np.random.default_rng(batch)
+        clips = {
+            put.name: rng.integers(256, size=(batch, *put.shape[1:]), dtype=np.uint8) for put in session.get_inputs()
+        }
+        expected = recognizer.network({name: torch.from_numpy(clip) for name, clip in clips.items()})
+        for stream, logits in zip(clips, session.run(["rgb_logits", "flow_logits"], clips), strict=True):
+            assert logits == pytest.approx(expected[stream].logits[:, 0].detach().numpy(), abs=1e-4)
+
+
+def test_a_run_stored_in_format_1_opens_whole(command, tmp_path):
+    stored = Path(__file__).with_name("stored_run")
+    run = Run.open(stored / "format_1")
+    scores = read_arrays(run.scores_file)
+    prediction = Recognizer.load(run.folder, plugins=[PLUGIN]).predict(stored / "first_test_video.mp4")
+    assert list(prediction.probabilities.values()) == pytest.approx(scores["probabilities"][0], abs=0.02)
+    assert set(read_features(run.folder).blocks) == {"rgb", "flow", "idt"}
+    command("refit", run.folder, f"output_dir={tmp_path}")
+    assert Run.open(tmp_path).metrics["final"] == run.metrics["final"]
+
+
+def test_a_run_from_a_later_release_says_so(finished, tmp_path):
+    Run(tmp_path).start(replace(finished.record, format=99))
+    with pytest.raises(InputError, match="format 99"):
+        Run.open(tmp_path)
+
+
+def test_intervals_and_calibration_error_match_other_libraries():
+    from scipy.stats import binomtest
+    from torchmetrics.functional.classification import multiclass_calibration_error
+
+    assert wilson_interval(0.8, 300) == pytest.approx(tuple(binomtest(240, 300).proportion_ci(method="wilson")))
+    rng = np.random.default_rng(0)
+    probabilities, truth = rng.dirichlet([0.3] * 4, 500), rng.integers(4, size=500)
+    expected = multiclass_calibration_error(torch.tensor(probabilities), torch.tensor(truth), 4, n_bins=10)
+    assert calibration_error(probabilities, truth) == pytest.approx(float(expected), abs=1e-5)

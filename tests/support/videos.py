@@ -1,0 +1,68 @@
+"""Small videos with known content."""
+
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
+
+BITS = 8
+
+
+def encode(path, images, *, codec="libx264", fps=30, options=None, pixels="yuv420p", times=None, prepare=None):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream(codec, Fraction(fps), options or {})
+        stream.height, stream.width = images[0].shape[:2]
+        stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
+        if times is not None:
+            stream.codec_context.time_base = Fraction(1, 1000)
+        if prepare:
+            prepare(stream)
+        for index, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, format="rgb48le" if image.dtype == np.uint16 else "rgb24")
+            if times is not None:
+                frame.pts, frame.time_base = round(1000 * times[index]), Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def numbered(count):
+    """Frames that show their own number in binary stripes."""
+    stripes = (np.arange(count)[:, None] >> np.arange(BITS) & 1) * 255
+    return list(np.broadcast_to(stripes.repeat(16, 1)[:, None, :, None], (count, 64, 16 * BITS, 3)).astype(np.uint8))
+
+
+def number_of(image):
+    stripes = cv2.resize(image, (BITS, 1), interpolation=cv2.INTER_AREA)[0].mean(1)
+    return int((stripes > 127) @ 2 ** np.arange(BITS))
+
+
+def sliding(shifts, *, size=(64, 48), seed=0, tint=(1, 1, 1)):
+    """A smooth texture, moved by each (dx, dy) of `shifts` from where it starts."""
+    coarse = np.random.default_rng(seed).uniform(40, 215, (size[1] // 6, size[0] // 6)).astype(np.float32)
+    texture = (cv2.resize(coarse, size, interpolation=cv2.INTER_CUBIC)[..., None] * tint).clip(0, 255).astype(np.uint8)
+    moves = (np.array([[1.0, 0, dx], [0, 1, dy]]) for dx, dy in shifts)
+    return [cv2.warpAffine(texture, move, size, borderMode=cv2.BORDER_REFLECT) for move in moves]
+
+
+ACTIONS = {"rise": ((0, -1), (1, 0.7, 0.7)), "sink": ((0, 1), (0.7, 0.7, 1))}
+
+
+def action(name, *, seed=0, frames=20, fps=30):
+    """A patch that rises or sinks before a still background, at the same speed whatever the frame rate."""
+    step, tint = ACTIONS[name]
+    images = sliding([(0, 0)] * frames, seed=seed + 1000)
+    for image, moved in zip(
+        images, sliding(np.outer(range(frames), step) * 30 / fps, seed=seed, tint=tint), strict=True
+    ):
+        image[:, 20:44] = moved[:, 20:44]
+    return images
+
+
+def write_actions(root, per_class):
+    for offset, name in enumerate(ACTIONS):
+        for number in range(per_class):
+            encode(root / name / f"{number}.mp4", action(name, seed=2 * number + offset))
+    return root
