@@ -64,7 +64,7 @@ def predict(options: Namespace) -> int:
     from actionfuse.datamodules import UnreadableVideo
     from actionfuse.datamodules.catalog import find_videos
 
-    videos = []
+    videos: list[Path] = []
     for path in options.videos:
         found = find_videos(path) if path.is_dir() else [path]
         if not path.exists() or not found:

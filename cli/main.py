@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -65,6 +66,8 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    # torch's threads otherwise spin for so long that any other busy program slows a run many times over.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     parser = build_parser()
     options, rest = parser.parse_known_args(arguments)
     # argparse stops collecting positional arguments at the first option.

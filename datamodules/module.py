@@ -139,7 +139,7 @@ class Clips(Dataset[Batch]):
         return len(self.videos)
 
     def __getitem__(self, draw: Draw) -> Batch:
-        seeds = draw.seeds or [None] * len(draw.videos)
+        seeds: Sequence[int | None] = draw.seeds or [None] * len(draw.videos)
         clips = stacked([self._clip(self.videos[index], seed) for index, seed in zip(draw.videos, seeds, strict=True)])
         labels = [self.labels[index] if draw.weight else PADDING for index in draw.videos]
         return Batch({name: torch.from_numpy(a) for name, a in clips.items()}, torch.tensor(labels), draw.weight)

@@ -22,7 +22,7 @@ class Box(NamedTuple):
 
 
 def random_positions(frames: int, stage: StageConfig, rng: np.random.Generator) -> np.ndarray:
-    steps = np.arange(stage.chunks) * rng.integers(*stage.stride, endpoint=True)
+    steps = np.arange(stage.chunks) * rng.integers(stage.stride[0], stage.stride[1] + 1)
     if steps[-1] < frames:
         return rng.integers(frames - steps[-1]) + steps
     if stage.mirror_short:  # the video plays forwards, then backwards

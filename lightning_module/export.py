@@ -60,6 +60,7 @@ def export_trajectories(run: Run, videos: Sequence[Video], stored: Mapping[str, 
             videos=len(training),
             components=run.config.fisher_components,
             seed=run.config.seed,
+            mirror=run.config.data.flip,
         )
         write_arrays(file, encoder.to_arrays())
 

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from actionfuse.backbones import backbone_class, load_plugins
@@ -81,12 +82,13 @@ def prepare(job: Job) -> tuple[list[Video], dict[str, StoredVideo]]:
         lost = {name: reason for name, reason in cache.left_out.items() if name in used}
         raise InputError("Videos that this run uses can no longer be read: " + "; ".join(map(": ".join, lost.items())))
     for block in run.image_models:
-        once(
-            run.image_model_file(block),
-            lambda file, block=block: save_weights(build_image_model(block), file),
-            run.locks,
-        )  # type: ignore[misc]
+        once(run.image_model_file(block), partial(_store_image_model, block), run.locks)
     return videos, {video.id: cache.stored(video, run.store_settings, run.record.parts) for video in videos}
+
+
+def _store_image_model(block: str, file: Path) -> None:
+    """The run keeps its own copy, so that it predicts offline."""
+    save_weights(build_image_model(block), file)
 
 
 def _new_record(job: Job) -> Record:

@@ -29,10 +29,10 @@ def build_trainer(
     devices, strategy = local_devices(given, rank), given.get("strategy", "auto")
     if rank.count > 1 and strategy in ("auto", "ddp"):
         strategy = DDPStrategy(find_unused_parameters=True)  # a user's backbone may hold some
-    quiet = {"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
-    precision = {"precision": "bf16-mixed" if fast_dtype(devices[0]) == torch.bfloat16 else "32-true"}
+    quiet: dict[str, Any] = {"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    precision: dict[str, Any] = {"precision": "bf16-mixed" if fast_dtype(devices[0]) == torch.bfloat16 else "32-true"}
     try:
-        fixed = {
+        fixed: dict[str, Any] = {
             "accelerator": devices[0].type,
             "devices": len(devices) if devices[0].type == "cpu" else [device.index for device in devices],
             "num_nodes": rank.count // rank.local_count,

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 
-from actionfuse.backbones import Network, grad_cam
+from actionfuse.backbones import Network, StreamOutput, grad_cam
 from actionfuse.configs.errors import as_input_error
 from actionfuse.datamodules.clips import load_clip, view_layout
 from actionfuse.datamodules.encoding import write_video
@@ -28,13 +28,17 @@ def write_explanation(run: Run, network: Network, video: StoredVideo, label: str
     covering = max(views.clips, video.frames.count // (views.chunks * FRAMES_PER_MAP))
     positions, box, size = view_layout(video, form, replace(views, clips=covering))
     directions = {stream: value.to(device) for stream, value in _class_directions(run, network, label).items()}
+
+    def evidence(outputs: dict[str, StreamOutput]) -> torch.Tensor:
+        return torch.stack([(outputs[stream].features @ axis).sum() for stream, axis in directions.items()]).sum()
+
     heat: dict[int, dict[str, np.ndarray]] = {}
     for row in positions:
         clips = {
             name: torch.from_numpy(a)[None].to(device) for name, a in load_clip(video, form, row, box, size).items()
         }
         with as_input_error():
-            maps = grad_cam(network, clips, lambda out: sum((out[s].features @ d).sum() for s, d in directions.items()))
+            maps = grad_cam(network, clips, evidence)
         for step, frame in enumerate(row):
             heat[frame] = {s: maps[s][step * len(maps[s]) // len(row)].float().cpu().numpy() for s in run.streams}
     write_video(output, _painted(video, heat, box, label), run.record.fps)

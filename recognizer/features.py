@@ -92,8 +92,8 @@ def read_features(folder: str | Path) -> Features:
         outputs |= _by_id(arrays)
         if not np.array_equal(outputs["ids"], first["ids"]):
             raise InputError(f"{path} does not hold the same videos as the files beside it.")
-    columns = [first[name] for name in ("ids", "labels", "splits", "groups")]
-    return Features(*columns, blocks=named(outputs, FEATURES), logits=named(outputs, LOGITS))  # type: ignore[misc]
+    columns = {name: first[name] for name in ("ids", "labels", "splits", "groups")}
+    return Features(**columns, blocks=named(outputs, FEATURES), logits=named(outputs, LOGITS))
 
 
 def named(outputs: Mapping[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:

@@ -68,7 +68,7 @@ def fuse(
     method = METHODS[settings.weighting] if len(blocks) > 1 else "mkl"
     final = models[method]
     scores = probabilities(final)
-    metrics = score(scores, features.labels[test], classes.tolist()) | {
+    metrics: dict[str, Any] = score(scores, features.labels[test], classes.tolist()) | {
         "accuracy": table,
         "final_method": method,
         "blocks": list(blocks),

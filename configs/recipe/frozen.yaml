@@ -6,3 +6,7 @@ defaults:
 recipe: frozen
 train:
   epochs: 0
+test:
+  size: 160
+  chunks: 6
+  clips: 1
