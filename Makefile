@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PACKAGES := backbones cli configs datamodules kernels lightning_module motion recognizer
 
-.PHONY: train test lint links benchmarks
+.PHONY: train test lint links benchmarks gpu-benchmarks
 
 train: .venv/.installed
 	$(BIN)/python train.py backbone=t_resnet
@@ -15,6 +15,22 @@ lint: .venv/.installed-dev links
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Prints the tables of docs/performance.md. It needs ACTIONFUSE_TEST_DATA, and about two hours on 2 cores.
+benchmarks: .venv/.installed-dev
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers/opencv opencv-contrib-python-headless
+	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers/mklpy MKLpy cvxopt
+	for script in flow trajectories loading networks mkl; do $(BIN)/python benchmarks/$$script.py || exit; done
+	for size in nystrom medium large; do $(BIN)/python benchmarks/mkl_scale.py $$size || exit; done
+	for job in demo phone growth; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
+	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=frozen
+	rm -rf build/benchmark-run
+	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=cpu output_dir=build/benchmark-run
+	for job in commands long; do $(BIN)/python benchmarks/jobs.py $$job build/benchmark-run || exit; done
+
+gpu-benchmarks: .venv/.installed-dev
+	$(BIN)/python benchmarks/networks.py
+	$(BIN)/python benchmarks/data_wait.py resnet t_resnet st_resnet st_multiplier
 
 # mypy and editors cannot follow setuptools' package-dir mapping.
 links:

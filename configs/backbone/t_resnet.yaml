@@ -3,4 +3,5 @@ rgb_depth: 50
 flow_depth: 50
 rgb_weights: null
 flow_weights: null
+streams: [rgb, flow]
 pretrained: true

@@ -2,4 +2,5 @@ name: timm
 model: null
 weights: null
 size: null
+streams: [rgb, flow]
 pretrained: true
