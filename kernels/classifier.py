@@ -10,7 +10,6 @@ from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from actionfuse.kernels.blocks import Block, as_blocks, column_positions, distinct_samples
@@ -232,7 +231,13 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
     def _importance(self, labels: np.ndarray, sample_weight: ArrayLike | None) -> np.ndarray:
         weights = check_sample_weight(sample_weight, self.classes_, labels)
         if isinstance(self.class_weight, Mapping):
-            factors = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=self.classes_[labels])
+            # scikit-learn's compute_class_weight takes the label "1" for the number 1.
+            classes = self.classes_.tolist()
+            unknown = [label for label in self.class_weight if label not in classes]
+            # A fold may lack a class, so other labels are fine as long as every class has its weight.
+            if unknown and any(label not in self.class_weight for label in classes):
+                raise ValueError(f"class_weight names {unknown}, but the classes are {classes}.")
+            factors = np.array([self.class_weight.get(label, 1.0) for label in classes], np.float64)
             return check_sample_weight(weights * factors[labels], self.classes_, labels)
         if self.class_weight == "balanced":
             totals = np.bincount(labels, weights)

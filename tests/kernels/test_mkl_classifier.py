@@ -243,3 +243,12 @@ def test_bad_settings_are_refused(settings, message):
 def test_importing_loads_no_torch(tmp_path):
     code = "import sys, actionfuse.kernels; assert not {'torch', 'mosek'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_class_weights_find_labels_that_look_like_numbers():
+    train, y, test, _ = sample()
+    digits = np.unique(y, return_inverse=True)[1].astype(str)
+    found = MKLClassifier(class_weight={"0": 0.05}).fit(train, digits).decision_function(test)
+    np.testing.assert_allclose(found, MKLClassifier(class_weight={"clap": 0.05}).fit(train, y).decision_function(test))
+    with pytest.raises(ValueError, match=r"class_weight names \[0\]"):
+        MKLClassifier(class_weight={0: 0.05}).fit(train, digits)
