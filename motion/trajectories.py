@@ -60,7 +60,7 @@ class Trajectories:
             "trajectory": np.rint(127 * np.sign(self.trajectory) * np.sqrt(abs(self.trajectory))).astype(np.int8),
             **{name: np.rint(255 * getattr(self, name)).astype(np.uint8) for name in HISTOGRAM_SIZES},
             "points": self.points.astype(np.float16),
-            "last_frame": self.last_frame,
+            "last_frame": np.ascontiguousarray(self.last_frame),  # safetensors ignores strides.
         }
 
     @classmethod

@@ -5,6 +5,7 @@ import tracemalloc
 import cv2
 import numpy as np
 import pytest
+from safetensors.numpy import load, save
 
 from actionfuse.motion import Tracker, Trajectories, dense_trajectories, draw_trajectories
 from actionfuse.motion.corners import QUALITY, trackable_texture
@@ -203,3 +204,8 @@ def test_bad_input_is_named(action, tracked):
         tracked[0]
     with pytest.raises(ValueError, match="RGB frame"):
         draw_trajectories(action[0], tracked, 0)
+
+
+def test_a_strided_selection_survives_safetensors(tracked):
+    arrays = tracked[::2].to_arrays()
+    assert_same(Trajectories.from_arrays(load(save(arrays))), Trajectories.from_arrays(arrays))
