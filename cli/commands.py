@@ -62,7 +62,7 @@ def tables(options: Namespace) -> None:
 def predict(options: Namespace) -> int:
     """An unreadable video is reported and the rest are labelled; the exit status then is 1."""
     from actionfuse.datamodules import UnreadableVideo
-    from actionfuse.datamodules.catalog import find_videos
+    from actionfuse.datamodules.catalog import Video, find_videos
 
     videos: list[Path] = []
     for path in options.videos:
@@ -73,9 +73,17 @@ def predict(options: Namespace) -> int:
             )
         videos += found
     recognizer, status = _load(options), 0
+    recognizer.check_features([Video.unlabelled(path) for path in dict.fromkeys(videos)])
     for video in videos:
         try:
-            result, text = (_timeline if options.timeline else _label)(recognizer, video, options)
+            result, text = _label(recognizer, video, options) if options.explain or not options.timeline else ({}, "")
+            if options.timeline:
+                segments = recognizer.timeline(video, window=options.window, threshold=options.threshold)
+                result["segments"] = [asdict(segment) for segment in segments]
+                for each in segments:
+                    text += (
+                        f"\n  {each.start:7.1f} - {each.end:7.1f} s  {each.label or 'unsure'} ({each.probability:.0%})"
+                    )
             print(json.dumps({"video": str(video)} | result) if options.json else f"{video}:{text}", flush=True)
         except UnreadableVideo as error:
             complain(error)
@@ -126,12 +134,6 @@ def _label(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[d
         shares = ", ".join(f"{block} {share:+.0%}" for block, share in prediction.shares.items())
         text += f"\n  share of the decision: {shares}\n  Grad-CAM: {output}"
     return result, text
-
-
-def _timeline(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
-    segments = recognizer.timeline(video, window=options.window, threshold=options.threshold)
-    lines = [f"\n  {s.start:7.1f} - {s.end:7.1f} s  {s.label or 'unsure'} ({s.probability:.0%})" for s in segments]
-    return {"segments": [asdict(segment) for segment in segments]}, "".join(lines)
 
 
 def _print_results(run: "Run") -> None:

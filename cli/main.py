@@ -46,9 +46,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "Label videos.", run, plugins, labelling)
     predict.add_argument("videos", nargs="+", type=Path, metavar="VIDEO_OR_FOLDER")
-    mode = predict.add_mutually_exclusive_group()
-    mode.add_argument("--timeline", action="store_true", help="label the segments of a long video")
-    mode.add_argument("--explain", action="store_true", help="write a Grad-CAM video, and print each block's share")
+    predict.add_argument("--timeline", action="store_true", help="label the segments of a long video")
+    predict.add_argument("--explain", action="store_true", help="write a Grad-CAM video, and print each block's share")
     predict.add_argument("--window", type=float, default=2.0, help="seconds per step of the timeline (default: 2)")
     predict.add_argument(
         "--threshold", type=float, default=0.5, help="the timeline is unsure below this (default: 0.5)"

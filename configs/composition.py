@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from importlib.util import find_spec
 from itertools import product
 from pathlib import Path
@@ -32,7 +32,9 @@ def compose(arguments: Sequence[str] = (), *, default_recipe: str = "cpu") -> Co
     """The settings that `python train.py ARGUMENTS` would run with."""
     given = dict(_split(argument) for argument in arguments)
     choices = {"recipe": default_recipe} | {group: given.pop(group) for group in GROUPS if group in given}
-    if root := given.get("data.root"):
+    if "data.root" in given:
+        if not (root := given["data.root"]):
+            raise InputError("data.root is empty.")
         choices.setdefault("data", "csv" if root.lower().endswith(".csv") else "folder")
     # A plugin's class is checked once its file is imported; until then its name and arguments are taken on trust.
     plugin = choices.get("backbone", "t_resnet") not in _options("backbone") and "plugins" in given
@@ -52,7 +54,10 @@ def compose(arguments: Sequence[str] = (), *, default_recipe: str = "cpu") -> Co
 
 def override(config: Config, arguments: Sequence[str]) -> Config:
     """A copy of `config` with `key=value` arguments applied."""
-    return _apply(config, dict(_split(argument) for argument in arguments), open_backbone=False)
+    given = dict(_split(argument) for argument in arguments)
+    if "mkl" in given:
+        config = replace(config, mkl=compose([f"mkl={given.pop('mkl')}"]).mkl)
+    return _apply(config, given, open_backbone=False)
 
 
 def expand_sweep(arguments: Sequence[str]) -> list[list[str]]:
@@ -82,11 +87,13 @@ def _apply(config: Config, given: Mapping[str, str], *, open_backbone: bool) -> 
     # `train.x` speaks for every stage, so it goes first and `stages.name.x` can still differ.
     for key, text in sorted(given.items(), key=lambda item: not item[0].startswith("train.")):
         *parents, name = key.split(".")
-        if key.startswith("train."):
+        if key.startswith("train.") and name not in ("streams", "backbone"):
             for changes in settings["stages"].values():
-                changes.pop(key.split(".")[1], None)
+                (changes.get(parents[-1], {}) if len(parents) > 1 else changes).pop(name, None)
         node = settings
         for depth, parent in enumerate(parents):
+            if depth == 2 and parents[0] == "stages" and parent in ("dropout", "backbone"):
+                node.setdefault(parent, {})
             if not isinstance(node.get(parent), dict):
                 groups = [group for group, value in node.items() if isinstance(value, dict)]
                 raise unknown("setting", key, [".".join([*parents[:depth], group, name]) for group in groups])
@@ -104,8 +111,8 @@ def _known_names(parents: list[str], node: dict[str, Any], open_backbone: bool) 
         return None
     if parents == ["trainer"]:
         return _trainer_arguments()
-    if len(parents) == 2 and parents[0] == "stages":
-        return [field.name for field in fields(StageConfig)]
+    if len(parents) > 1 and parents[0] == "stages":
+        return [field.name for field in fields(StageConfig)] if len(parents) == 2 else None
     return list(node)
 
 

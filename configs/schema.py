@@ -6,6 +6,10 @@ from typing import Any
 from actionfuse.configs.errors import InputError, unknown
 
 STREAMS = ("rgb", "flow")
+UNSUPPORTED_BY_TRAINING = [
+    *(("precision", value) for value in (64, "64", "64-true", "16-true", "bf16-true")),
+    *(("strategy", value) for value in ("ddp_spawn", "ddp_fork", "ddp_notebook", "fsdp", "deepspeed")),
+]
 
 
 def _require(condition: bool, message: str) -> None:
@@ -47,6 +51,12 @@ class DataConfig:
         _one_of("data.decoder", self.decoder, "pyav", "decord")
         _positive("data", self, "fps", "trajectories")
         _require(self.split in (1, 2, 3), f"data.split must be 1, 2 or 3, not {self.split}.")
+        is_benchmark = self.name in ("hmdb51", "ucf101")
+        _require(is_benchmark or self.split == 1, "data.split is a benchmark's: add data=hmdb51 or data=ucf101.")
+        _require(
+            is_benchmark or self.name == "csv" or not self.splits,
+            f"data={self.name} does not read data.splits: add data=hmdb51, data=ucf101 or data=csv.",
+        )
         _require(self.workers is None or self.workers >= 0, "data.workers cannot be negative.")
         for name in ("val_fraction", "test_fraction"):
             _require(0 <= getattr(self, name) < 1, f"data.{name} must be at least 0 and below 1.")
@@ -81,7 +91,14 @@ class StageConfig:
         _one_of("train.optimizer", self.optimizer, "sgd", "adamw")
         _one_of("train.crop", self.crop, "anywhere", "border", "corners")
         _positive("train", self, "lr", "batch_size", "device_batch", "chunks")
-        _require(self.epochs >= 0, "train.epochs cannot be negative.")
+        _require(isinstance(self.epochs, int) and self.epochs >= 0, "train.epochs must be a whole number from 0 up.")
+        _require(min(self.weight_decay, self.rgb_lr_factor) >= 0, "train.weight_decay and rates cannot be negative.")
+        for stream in (*(self.streams or ()), *self.dropout):
+            _one_of("stream", stream, *STREAMS)
+        _require(
+            all(0 <= rate < 1 for rate in (self.label_smoothing, *self.dropout.values())),
+            "train.dropout and train.label_smoothing must be at least 0 and below 1.",
+        )
         _require(self.size >= 32, "train.size must be at least 32.")
         _require(
             len(self.stride) == 2 and 0 < self.stride[0] <= self.stride[1],
@@ -160,10 +177,18 @@ class Config:
                 name.isidentifier() and name not in (*STREAMS, "idt", "network"),
                 f"features.{name}: choose a name of letters, digits and _ that no built-in block has.",
             )
+        for key, value in self.trainer.items():
+            _require(
+                (key, value) not in UNSUPPORTED_BY_TRAINING and not (key == "overfit_batches" and value),
+                f"trainer.{key}={value} is not supported. docs/configuration.md lists what is fixed, and why.",
+            )
         self.schedule()
 
     def schedule(self) -> dict[str, StageConfig]:
         """The stages to train, in order. Each is `train` with its own entry of `stages` laid over it."""
         base = asdict(self.train)
-        stages = {name: StageConfig(**base | changes) for name, changes in (self.stages or {"main": {}}).items()}
+        stages = {
+            name: StageConfig(**base | changes | {"dropout": base["dropout"] | changes.get("dropout", {})})
+            for name, changes in (self.stages or {"main": {}}).items()
+        }
         return {name: stage for name, stage in stages.items() if stage.epochs}

@@ -33,6 +33,10 @@ class Video:
     digest: str = ""
     header: Header = UNREAD
 
+    @classmethod
+    def unlabelled(cls, path: str | Path, start: float = 0, end: float | None = None) -> "Video":
+        return cls(str(path), str(path), "", "", start=start, end=end)
+
     @property
     def content(self) -> str:
         """Equal for equal frames, whatever the file is called."""
@@ -82,13 +86,15 @@ def list_folder(root: Path) -> list[Video]:
     files = {path: [normalised(part) for part in path.relative_to(root).parts] for path in find_videos(root)}
     if not files:
         raise InputError(f"There are no videos in {root}. Expected {root / '<class>' / '<video>'}")
-    # A class may be called "train" or "test": those name splits only if no other folder stands beside them.
+    # A class may be called "train" or "test": such a folder is a split only if it holds nothing but folders.
     tops = {parts[0] for parts in files.values() if len(parts) > 1}
     split_tops = {top for top in tops if top.lower() in SPLIT_NAMES}
     nested = all(len(parts) > 2 for parts in files.values() if parts[0] in split_tops)
-    if split_tops and split_tops != tops and nested and len(split_tops) > 1:
-        others = ", ".join(sorted(tops - split_tops))
-        raise InputError(f"{root} has split folders, but also videos in {others}. Move those into a split, or away.")
+    if split_tops and split_tops != tops and nested:
+        raise InputError(
+            f"{root} has the split {min(split_tops)}, but also videos in {', '.join(sorted(tops - split_tops))}. "
+            "Splits are named train, val and test. If that folder is a class, rename it."
+        )
     has_splits = split_tops == tops
     videos = []
     for path, parts in files.items():

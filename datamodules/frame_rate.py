@@ -9,7 +9,7 @@ import numpy as np
 from actionfuse.datamodules.decoding import Frame
 
 MAX_FPS = 30
-# In steps of the run's rate. 20 to 42 frames/s pass unchanged at 30: resampling them would add more jerk than it mends.
+# In steps of the run's rate. 19 to 42 frames/s pass unchanged at 30: resampling them would add more jerk than it mends.
 SLOWEST_UNCHANGED = 1.6
 LONGEST_FILLED_GAP = 30
 

@@ -92,6 +92,7 @@ class VideoDataModule(LightningDataModule):
         return Clips([self.stored[video.id] for video in videos], labels, self.form, self.stage, self.flip)
 
     def _loader(self, clips: "Clips", draws: Any) -> DataLoader:
+        _use_one_thread(0)  # OpenCV's thread pool does not survive a fork
         return DataLoader(
             clips,
             batch_size=None,

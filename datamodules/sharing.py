@@ -29,7 +29,8 @@ class Rank:
         env = os.environ
         if "RANK" in env and "LOCAL_WORLD_SIZE" in env:
             return cls(*(int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
-        if tasks := int(env.get("SLURM_STEP_NUM_TASKS", 0)):
+        in_a_shell = env.get("SLURM_JOB_NAME") in ("bash", "interactive")  # `srun --pty bash` starts only one task
+        if not in_a_shell and (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 0))):
             nodes = int(env["SLURM_STEP_NUM_NODES"])
             return cls(int(env["SLURM_PROCID"]), tasks, int(env["SLURM_LOCALID"]), -(-tasks // nodes))
         return cls()

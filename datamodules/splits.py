@@ -17,9 +17,9 @@ def assign_splits(videos: Sequence[Video], *, test_fraction: float, val_fraction
     given = {video.split for video in videos}
     if given == {None}:
         videos = _hold_out([replace(video, split="train") for video in videos], "test", test_fraction, seed)
-        if test_fraction and all(video.split == "train" for video in videos):
+        if test_fraction and len({video.label for video in videos if video.split == "test"}) < 2:
             raise InputError(
-                "No video can be set aside for testing, because each class is a single video or group (a subfolder "
+                "A test set needs two classes that are more than a single video or group each (a subfolder "
                 "of a class is one group). Add videos, or train without a test set: data.test_fraction=0."
             )
     elif "test" not in given:  # with only train and val, val is what the user means to be scored on
@@ -39,9 +39,12 @@ def check_classes(videos: Sequence[Video]) -> None:
         raise InputError(f"These classes have no readable training video: {', '.join(untrained)}.")
 
 
-def overlap_notes(videos: Sequence[Video]) -> list[str]:
-    """Copies, and groups that a given split tears apart: both flatter the scores."""
+def split_notes(videos: Sequence[Video]) -> list[str]:
+    """What the scores hide: untested classes, copies, and groups that a given split tears apart."""
     notes = []
+    tested = {video.label for video in videos if video.split == "test"}
+    if tested and (untested := sorted({video.label for video in videos} - tested)):
+        notes.append(f"These classes have no test video, so no score covers them: {', '.join(untested)}")
     for copies in _grouped(videos, lambda video: video.content):
         if len(copies) > 1:
             notes.append("Identical videos: " + ", ".join(f"{video.id} ({video.split})" for video in copies))

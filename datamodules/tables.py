@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -27,6 +28,10 @@ class Row:
 
     def number(self, column: str) -> float:
         text = self.text(column)
+        if self.decimal_comma and "." in text:
+            raise InputError(
+                f"{self.place}: {column} is {text!r}, but other numbers have a decimal comma. Use one mark."
+            )
         try:
             value = float(text.replace(",", ".") if self.decimal_comma else text)
         except ValueError:
@@ -60,7 +65,8 @@ def read_rows(file: Path, required: Sequence[str]) -> list[Row]:
                 if twice := [name for name in header if name and header.count(name) > 1]:
                     raise InputError(f"{file} has two columns named {twice[0]}.")
                 body = [line for line in lines[index + 1 :] if any(line[1]) and line[1] != cells]
-                return [_row(f"{file}, line {number}", header, cells, separator) for number, cells in body]
+                commas = separator != "," and any(re.fullmatch(r"-?\d+,\d+", c) for _, cells in body for c in cells)
+                return [Row(f"{file}, line {n}", _named(f"{file}, line {n}", header, c), commas) for n, c in body]
     raise InputError(f"{file} has no header line with the column{'s' * (len(required) > 1)} {' and '.join(required)}.")
 
 
@@ -82,13 +88,13 @@ def list_csv(file: Path, root: Path) -> list[Video]:
     return sorted(videos.values(), key=lambda video: video.id)
 
 
-def _row(place: str, header: list[str], cells: list[str], separator: str) -> Row:
+def _named(place: str, header: list[str], cells: list[str]) -> dict[str, str]:
     if any(cells[len(header) :]):
-        raise InputError(f"{place}: more cells than the header has. Put quotes around text that holds {separator!r}.")
+        raise InputError(f"{place}: more cells than the header has. Put quotes around text that holds the separator.")
     if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in ("path", "label", "group")):
         raise InputError(f"{place}: a cell runs over several lines. Is a closing quote missing?")
     padded = cells + [""] * len(header)
-    return Row(place, {name: cell for name, cell in zip(header, padded, strict=False) if name}, separator != ",")
+    return {name: cell for name, cell in zip(header, padded, strict=False) if name}
 
 
 def _video(row: Row, root: Path, has_splits: bool) -> Video:

@@ -42,7 +42,7 @@ class FeatureExport(Callback):
             device=module.device,
             dtype=self.dtype or fast_dtype(module.device),
             rank=Rank(trainer.global_rank, trainer.world_size, trainer.local_rank, trainer.num_devices),
-            fine_tuned=True,
+            fine_tuned=module.network.streams,
         )
 
 

@@ -34,9 +34,9 @@ def export_network(
     device: torch.device,
     dtype: torch.dtype,
     rank: Rank,
-    fine_tuned: bool,
+    fine_tuned: Sequence[str],
 ) -> None:
-    extract = NetworkExtractor(network, views, device, dtype, with_logits=fine_tuned)
+    extract = NetworkExtractor(network, views, device, dtype, fine_tuned=fine_tuned)
     version = f"{weights_digest(network)} {views}"
     threads = _threads(device, rank)
     export_features(

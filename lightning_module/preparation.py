@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from textwrap import shorten
 
 from actionfuse.backbones import backbone_class, load_plugins
 from actionfuse.configs import Config, InputError
@@ -16,7 +17,7 @@ from actionfuse.datamodules.files import file_digest, value_digest
 from actionfuse.datamodules.frame_rate import common_rate
 from actionfuse.datamodules.listing import list_videos
 from actionfuse.datamodules.sharing import Rank, once
-from actionfuse.datamodules.splits import assign_splits, check_classes, overlap_notes
+from actionfuse.datamodules.splits import assign_splits, check_classes, split_notes
 from actionfuse.datamodules.store import StoredVideo, StoreSettings, parts_for
 from actionfuse.lightning_module.stages import starting_network
 from actionfuse.recognizer.fusion import check_fusion
@@ -49,6 +50,8 @@ def find_job(config: Config, rank: Rank) -> Job:
         load_plugins(config.plugins)
         backbone_class(config.backbone["name"])
     inputs = _input_digests(config)
+    if config.reuse_stages and not Run(config.reuse_stages).record_file.exists():
+        raise InputError(f"reuse_stages: {config.reuse_stages} is not a run folder.")
     cache = Cache(config.data.cache, rank)
     _check_outside_data(config, {"data.cache": cache.folder, "output_dir": Path(config.output_dir or "runs")})
     listed, expected = list_videos(config.data, cache)
@@ -98,23 +101,26 @@ def _new_record(job: Job) -> Record:
     blocks = [block for block in _blocks(config) if block in streams or block not in STREAMS]
     parts = parts_for([*blocks, *streams])
     fps = data.fps or common_rate(video.header.fps for video in job.listed if video.split != "test")
-    for file in config.features.values():
-        OwnFeatures(file).of(job.listed)
+    columns = _check_own_features(config, job.listed)
     videos = _split(job, cache.fill(job.listed, StoreSettings.of(data, fps), parts))
 
-    notes = overlap_notes(videos)
+    notes = split_notes(videos)
     if cache.left_out:
         notes.append(describe_left_out(cache.left_out))
     if job.expected and len(videos) < job.expected:
         notes.append(
             f"A partial copy, {len(videos)} of {job.expected} clips: these are not {data.name} benchmark scores."
         )
-    inherited = Run.open(config.init_from).learnt_from() if config.init_from else set()
+    source = Run.open(config.init_from) if config.init_from else None
+    inherited = source.learnt_from() if source else set()
     if seen := sum(video.content in inherited for video in videos if video.split == "test"):
         notes.append(f"{seen} test videos were used to train the run of init_from, so the scores flatter this one.")
     counts, classes = Counter(video.split for video in videos), sorted({video.label for video in videos})
     sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"
-    log.info("\n".join([f"{len(classes)} classes; {sizes}", *notes]))
+    log.info("\n".join([f"{len(classes)} classes ({shorten(', '.join(classes), 200)}); {sizes}", *notes]))
+    fine_tuned = {stream for stage in config.schedule().values() for stream in stage.streams or streams}
+    if source and source.record.classes == classes:
+        fine_tuned.update(source.record.fine_tuned)
     return Record(
         config=storable(config),
         inputs=job.inputs,
@@ -127,6 +133,8 @@ def _new_record(job: Job) -> Record:
         notes=notes,
         parts=parts,
         streams=streams,
+        fine_tuned=[stream for stream in streams if stream in fine_tuned],
+        columns=columns,
         inherited=sorted(inherited),
     )
 
@@ -159,6 +167,16 @@ def _check_models(config: Config) -> list[str]:
                 f"The block {block!r} is not rgb, flow, idt or one of `features`. As a timm model: {error}"
             ) from error
     return streams
+
+
+def _check_own_features(config: Config, videos: list[Video]) -> dict[str, list[str]]:
+    """Returns the columns of each file."""
+    own = {name: OwnFeatures(file) for name, file in config.features.items()}
+    never_negative = [name for name, features in own.items() if features.of(videos).min() >= 0]
+    for block, kernel in config.mkl.kernels.items():
+        if kernel == "chi2" and block not in (*STREAMS, *never_negative):
+            raise InputError(f"mkl.kernels.{block}=chi2 is for histograms, and {block} has negative values.")
+    return {name: features.columns for name, features in own.items()}
 
 
 def _blocks(config: Config) -> list[str]:

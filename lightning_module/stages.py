@@ -8,9 +8,11 @@ from typing import Any
 import safetensors.torch
 import torch
 from lightning import Callback
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-from actionfuse.backbones import Network, backbone_arguments, transfer_weights
+from actionfuse.backbones import Network, backbone_arguments, backbone_class, transfer_weights
 from actionfuse.configs import Config, InputError, StageConfig
+from actionfuse.configs.errors import as_input_error
 from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.module import VideoDataModule
 from actionfuse.datamodules.sharing import Rank
@@ -42,15 +44,25 @@ def plan_stages(config: Config, run: Run) -> list[Stage]:
     stages: list[Stage] = []
     for name, settings in config.schedule().items():
         streams = [stream for stream in record.streams if stream in (settings.streams or record.streams)]
-        backbone = config.backbone | settings.backbone
-        if backbone["name"] != config.backbone["name"]:
-            accepted = {"name", "pretrained", *backbone_arguments(backbone["name"])}
-            backbone = {key: value for key, value in backbone.items() if key in accepted}
+        backbone = _stage_backbone(config, settings)
+        if not streams or backbone is None:
+            continue
         before = [stage.checkpoint.name for stage in stages if set(stage.streams) & set(streams)]
         key = value_digest([asdict(settings), backbone, streams, before, shared, training, record.fps])
-        if streams:
-            stages.append(Stage(name, settings, backbone, streams, run.checkpoints / f"{name}-{key[:12]}.ckpt"))
+        stages.append(Stage(name, settings, backbone, streams, run.checkpoints / f"{name}-{key[:12]}.ckpt"))
     return stages
+
+
+def _stage_backbone(config: Config, settings: StageConfig) -> dict[str, Any] | None:
+    """A stage may name a simpler network, whose weights then start the run's own. None skips the stage."""
+    own, simpler = config.backbone["name"], settings.backbone.get("name", config.backbone["name"])
+    with as_input_error():
+        if simpler == own or not issubclass(backbone_class(own), backbone_class(simpler)):
+            return config.backbone | settings.backbone | {"name": own}
+    if config.init_from:
+        return None
+    arguments = backbone_arguments(own) | config.backbone | settings.backbone
+    return {key: value for key, value in arguments.items() if key in ("name", *backbone_arguments(simpler))}
 
 
 def starting_network(
@@ -95,6 +107,9 @@ def fit_stage(
         limit_val_batches=None if data.has_validation else 0,
     )
     resume = saving.latest if saving.latest.exists() else None
-    trainer.fit(ActionModule(network, stage.settings), datamodule=data, ckpt_path=resume, weights_only=True)
+    try:
+        trainer.fit(ActionModule(network, stage.settings), datamodule=data, ckpt_path=resume, weights_only=True)
+    except MisconfigurationException as error:
+        raise InputError(f"Lightning refuses the trainer settings: {error}") from error
     if not stage.checkpoint.exists():
         raise InputError("The trainer settings allow no training step. For no fine-tuning, choose recipe=frozen.")

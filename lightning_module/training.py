@@ -129,10 +129,9 @@ def _train_and_export(
     # A frozen run, a resumed one and one whose streams train apart get here with the export still to do.
     network = starting_network(config, config.backbone, record.streams, record.classes, after=stages)
     if rank.index == 0:
-        save_weights(network, run.network_file)
         write_json(run.history_file, {stage.name: read_stage(stage.checkpoint)[1] for stage in stages})
-    knows_classes = config.init_from is not None and Run(config.init_from).has_classifiers_for(record.classes)
-    if not features_file(run, "network").exists() or rank.index == 0:
+        save_weights(network, run.network_file)
+    if not run.metrics_file.exists() and (rank.index == 0 or not features_file(run, "network").exists()):
         export_network(
             run,
             network,
@@ -142,5 +141,5 @@ def _train_and_export(
             device=device,
             dtype=dtype,
             rank=rank,
-            fine_tuned=bool(stages) or knows_classes,
+            fine_tuned=record.fine_tuned,
         )

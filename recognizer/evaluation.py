@@ -15,11 +15,14 @@ from actionfuse.recognizer.scoring import score
 
 
 def evaluate(recognizer: Recognizer, labelled: str | Path, *, cache: str | Path | None = None) -> dict[str, Any]:
-    """`labelled` is a folder or a CSV file as training takes them. If it has a test split, only that is scored."""
+    """`labelled` is a folder or a CSV file as training takes them. Of its splits, test is scored, or else val."""
     run, store = recognizer.run, Cache(cache)
+    if not Path(labelled).expanduser().exists():
+        raise InputError(f"There is no file or folder {labelled}")
     kind = "csv" if Path(labelled).expanduser().is_file() else "folder"
     videos, _ = list_videos(DataConfig(name=kind, root=str(labelled)), store)
-    videos = [video for video in videos if video.split == "test"] or videos
+    videos = [v for v in videos if v.split == "test"] or [v for v in videos if v.split == "val"] or videos
+    recognizer.check_features(videos)
     if strange := sorted({video.label for video in videos} - set(recognizer.classes)):
         raise InputError(
             f"The run does not know {', '.join(strange)}. Its classes are {', '.join(recognizer.classes)}."

@@ -46,7 +46,7 @@ def write_explanation(run: Run, network: Network, video: StoredVideo, label: str
 
 def _class_directions(run: Run, network: Network, label: str) -> dict[str, torch.Tensor]:
     """What sets the class apart in each stream's features: its classifier's weights, or if frozen its mean."""
-    if run.has_classifiers_for(run.record.classes):
+    if set(run.streams) <= set(run.record.fine_tuned):
         weights = {s: next(network.heads[s].parameters()).detach() for s in run.streams}
         return {stream: w[run.record.classes.index(label)] - w.mean(0) for stream, w in weights.items()}
     features = read_features(run.folder)

@@ -43,10 +43,10 @@ def open_network(run: Run, plugins: Sequence[str | Path] = ()) -> Network:
     return _with_weights(network, run.network_file)
 
 
-def stream_extractor(run: Run, network: Network, device: torch.device, *, with_logits: bool = False) -> Extractor:
+def stream_extractor(run: Run, network: Network, device: torch.device) -> Extractor:
     blocks = {stream: stream for stream in run.streams}
     dtype = inference_dtype(run.config, device)
-    return NetworkExtractor(network, run.config.test, device, dtype, blocks=blocks, with_logits=with_logits)
+    return NetworkExtractor(network, run.config.test, device, dtype, blocks=blocks)
 
 
 def image_extractor(run: Run, block: str, device: torch.device) -> Extractor:

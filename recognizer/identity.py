@@ -1,5 +1,6 @@
 """What makes two commands the same run: the settings and inputs that can change its results."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -38,7 +39,9 @@ def check_same(run: Run, config: Config, inputs: Mapping[str, str], contents: Ma
         differences.append(f"{len(videos)} videos were added, removed, changed or relabelled, such as {videos[0]}")
     if differences:
         listed = "".join(f"\n  {difference}" for difference in differences)
-        raise InputError(f"{run.folder} holds a run with other settings:{listed}\nChoose another output_dir.")
+        reuse = shlex.quote(f"reuse_stages={run.folder}")
+        hint = f" Add {reuse} to keep the training that still applies." if run.checkpoints.exists() else ""
+        raise InputError(f"{run.folder} holds a run with other settings:{listed}\nChoose another output_dir.{hint}")
 
 
 def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

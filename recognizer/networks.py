@@ -63,7 +63,7 @@ def clip_format(network: Network) -> ClipFormat:
 
 
 def inference_dtype(config: Config, device: torch.device) -> torch.dtype:
-    wants_full = str(config.trainer.get("precision")).startswith(("32", "64"))
+    wants_full = str(config.trainer.get("precision")).startswith("32")
     return torch.float32 if wants_full else fast_dtype(device)
 
 
@@ -78,11 +78,11 @@ class NetworkExtractor:
         dtype: torch.dtype,
         *,
         blocks: Mapping[str, str] | None = None,
-        with_logits: bool = False,
+        fine_tuned: Sequence[str] = (),
     ) -> None:
         self.form, self.views, self.device = clip_format(network), views, device
         self.blocks = blocks or {stream: stream for stream in network.streams}
-        self.with_logits = with_logits
+        self.fine_tuned = fine_tuned
         self._network = for_inference(network, device, dtype)
         self._turn = threading.Lock()
 
@@ -92,6 +92,5 @@ class NetworkExtractor:
         with self._turn, torch.inference_mode(), as_input_error():
             result = self._network(clips)
         outputs = {FEATURES + block: result[stream].features for stream, block in self.blocks.items()}
-        if self.with_logits:
-            outputs |= {LOGITS + block: result[stream].logits for stream, block in self.blocks.items()}
+        outputs |= {LOGITS + stream: result[stream].logits for stream in self.fine_tuned}
         return {name: values.mean((0, 1)).cpu().numpy() for name, values in outputs.items()}

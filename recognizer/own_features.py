@@ -11,12 +11,18 @@ from actionfuse.datamodules.catalog import EXTENSIONS, Video, normalised
 from actionfuse.datamodules.files import read_arrays
 from actionfuse.datamodules.tables import read_rows
 
+# A numeric label among the features would leak the answer.
+NOT_FEATURES = {"path", "label", "class", "split", "group", "start", "end"}
+
 
 class OwnFeatures:
     """A row belongs to the video whose path ends with the row's `path`, extension aside. The longest match wins."""
 
     def __init__(self, file: str | Path) -> None:
         self.file = Path(file).expanduser()
+        if self.file.suffix.lower() not in (".csv", ".tsv", ".txt", ".npz"):
+            raise InputError(f"{self.file}: features come in a .csv file, or an .npz file with `path` and `features`.")
+        self.columns: list[str] = []  # a CSV's, in the order of the values
         paths, self.values = self._from_npz() if self.file.suffix.lower() == ".npz" else self._from_csv()
         if self.values.ndim != 2 or len(self.values) != len(paths) or not self.values.size:
             raise InputError(f"{self.file} must hold one row of numbers for each path.")
@@ -44,12 +50,13 @@ class OwnFeatures:
         try:
             arrays = read_arrays(self.file)
             return [str(path) for path in arrays["path"]], arrays["features"].astype(np.float32)
-        except (KeyError, ValueError, BadZipFile, FileNotFoundError) as error:
+        except (KeyError, ValueError, EOFError, BadZipFile, FileNotFoundError) as error:
             raise InputError(f"{self.file} must hold the arrays `path` (text) and `features`: {error}") from error
 
     def _from_csv(self) -> tuple[list[str], np.ndarray]:
         rows = read_rows(self.file, ["path"])
-        values = [[row.number(column) for column in row.cells if column != "path"] for row in rows]
+        self.columns = sorted({column for row in rows for column in row.cells} - NOT_FEATURES)
+        values = [[row.number(column) for column in self.columns] for row in rows]
         return [row.path() for row in rows], np.array(values, np.float32)
 
 

@@ -43,6 +43,9 @@ class Recognizer:
                 f"This run also uses your {name} features. Give them for the new videos: --features {name}=FILE"
             )
         self._own_features = {name: OwnFeatures(file) for name, file in features.items()}
+        for name, own in self._own_features.items():
+            if own.columns and (trained := run.record.columns[name]) and own.columns != trained:
+                raise InputError(f"{own.file} has the columns {own.columns}, but the run was trained on {trained}.")
 
         # Deferred, so that reading a run or refitting it never waits for torch.
         import torch
@@ -74,7 +77,7 @@ class Recognizer:
     def predict(self, video: str | Path, *, start: float = 0, end: float | None = None) -> Prediction:
         """One label for the video, or for its part from `start` to `end` seconds."""
         with self.stored(video, start, end) as stored:
-            return self.classify(Video(str(video), str(video), "", "", start=start, end=end), stored)
+            return self.classify(Video.unlabelled(video, start, end), stored)
 
     def timeline(self, video: str | Path, *, window: float = 2.0, threshold: float = 0.5) -> list[Segment]:
         """Label each `window` seconds on their own, and join neighbours that agree."""
@@ -86,7 +89,7 @@ class Recognizer:
         segments: list[Segment] = []
         for frames in windows(settings.frames(path), window):
             with self._temporary(path, (image for _, image in frames)) as stored:
-                prediction = self.classify(Video(str(video), str(video), "", ""), stored)
+                prediction = self.classify(Video.unlabelled(video), stored)
             best = prediction.probabilities[prediction.label]
             if segments:
                 segments[-1] = replace(segments[-1], end=frames[0][0])
@@ -103,9 +106,14 @@ class Recognizer:
         if self.network is None:
             raise InputError("This run has no rgb or flow block, so there is no network to explain.")
         with self.stored(video) as stored:
-            prediction = self.classify(Video(str(video), str(video), "", ""), stored)
+            prediction = self.classify(Video.unlabelled(video), stored)
             write_explanation(self.run, self.network.to(self.device), stored, prediction.label, Path(output))
         return prediction
+
+    def check_features(self, videos: Sequence[Video]) -> None:
+        """Refuse the user's own features early unless each video has a row to itself."""
+        for own in self._own_features.values():
+            own.of(videos)
 
     def classify(self, video: Video, stored: StoredVideo) -> Prediction:
         blocks = {name: own.of([video]) for name, own in self._own_features.items()}

@@ -15,9 +15,11 @@ from actionfuse.recognizer.run import Run, share_file
 def refit(source: Run, arguments: Sequence[str]) -> Run:
     """`arguments` may set `mkl.*`, `blocks` and `output_dir`. No network is loaded, and `source` is not changed."""
     for argument in arguments:
-        if not argument.lstrip("+").startswith(("mkl.", "blocks=", "output_dir=")):
+        if not argument.lstrip("+").startswith(("mkl.", "mkl=", "blocks=", "output_dir=")):
             raise InputError(f"A refit can change mkl.*, blocks and output_dir, but not {argument}")
     config = override(replace(source.config, blocks=source.record.blocks, output_dir=None), arguments)
+    if not config.blocks:
+        raise InputError("blocks is empty: there is nothing to classify by.")
     for block in set(config.blocks) - set(source.record.blocks):
         raise unknown("block", block, source.record.blocks)
     check_fusion(config.mkl, source.record.blocks)

@@ -39,7 +39,9 @@ def describe_results(metrics: Mapping[str, Any]) -> str:
         for method, by_block in metrics["weights"].items()
     ]
     model = f"Final model: {METHODS[metrics['final_method']]} over {'+'.join(metrics['blocks'])}, C = {metrics['C']:g}"
-    parts.append("\n".join([*weights, model, describe_score(metrics), *metrics["notes"]]))
+    parts.append(
+        "\n".join([*weights, model, f"Tuning: {metrics['held_out']}", describe_score(metrics), *metrics["notes"]])
+    )
     return "\n\n".join(parts)
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-import numpy as np
 from filelock import FileLock, Timeout
 
 from actionfuse.configs import Config, InputError, to_config
@@ -36,6 +35,8 @@ class Record:
     notes: list[str]
     parts: list[str]  # what is stored of a video
     streams: list[str]  # those that the network has, whether or not they are fused
+    fine_tuned: list[str]  # the streams whose own classifiers are trained on these classes
+    columns: dict[str, list[str]]  # of each CSV file of features
     inherited: list[str]  # the content of the videos that the starting weights were trained on
     format: int = FORMAT
 
@@ -63,7 +64,7 @@ class Run:
         run = cls(folder)
         if not run.record_file.is_file():
             raise InputError(f"{run.folder} is not a run folder: it has no run.json.")
-        if run.record and not run.metrics_file.exists():
+        if (run.record.streams and not run.network_file.exists()) or not run.metrics_file.exists():
             raise InputError(f"The run in {run.folder} is not finished. Give its training command again to resume it.")
         return run
 
@@ -105,11 +106,6 @@ class Run:
     @property
     def image_models(self) -> list[str]:
         return image_models(self.record.blocks, self.config.features)
-
-    def has_classifiers_for(self, classes: list[str]) -> bool:
-        """Whether the network's own classifiers were trained, on these classes."""
-        with np.load(self.features / "network.npz") as arrays:
-            return self.record.classes == classes and any(name.startswith("logits.") for name in arrays)
 
     def learnt_from(self) -> set[str]:
         """The content of every video that the network or the classifier was fitted to."""

@@ -6,6 +6,9 @@ defaults:
 recipe: frozen
 train:
   epochs: 0
+stages:
+  flow_2d:
+    epochs: 0
 test:
   size: 160
   chunks: 6

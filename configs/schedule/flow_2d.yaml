@@ -8,3 +8,4 @@ device_batch: 32
 dropout: {flow: 0.8}
 chunks: 1
 crop: corners
+mirror_short: false

@@ -40,6 +40,12 @@ def test_any_path_is_taken_as_typed_and_survives_storing(path):
         ("train.lr=fast", "train.lr"),
         ("mkl.C=0", "mkl.C"),
         ("data.val_fraction=20", "data.val_fraction"),
+        ("data.splits=lists", "add data=hmdb51"),
+        ("data.split=2", "add data=hmdb51"),
+        ("data.root=", "empty"),
+        ("train.streams=[rbg]", "Unknown stream 'rbg'"),
+        ("train.dropout.rgb=50", "below 1"),
+        ("trainer.strategy=ddp_spawn", "not supported"),
         ("seed=1,2", "-m"),
         ("resnet", "key=value"),
     ],
@@ -81,6 +87,11 @@ def test_the_paper_recipe_has_the_published_stages():
 def test_train_settings_reach_every_stage_unless_a_stage_is_named():
     config = compose(["recipe=paper", "stages.rgb.epochs=5", "train.epochs=2"])
     assert {name: stage.epochs for name, stage in config.schedule().items()} == {"flow_2d": 2, "rgb": 5, "flow": 2}
+
+
+def test_one_streams_dropout_leaves_the_others_alone():
+    stages = compose(["recipe=paper", "train.dropout.rgb=0.3", "stages.flow.dropout.flow=0.5"]).schedule()
+    assert [stages[name].dropout for name in ("flow_2d", "flow")] == [{"rgb": 0.3, "flow": rate} for rate in (0.8, 0.5)]
 
 
 def test_hydras_own_composition_gives_the_same_config():

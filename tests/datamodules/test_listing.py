@@ -9,7 +9,7 @@ from actionfuse.datamodules import official
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video, list_folder
 from actionfuse.datamodules.listing import list_videos
-from actionfuse.datamodules.splits import assign_splits, overlap_notes
+from actionfuse.datamodules.splits import assign_splits, split_notes
 from actionfuse.datamodules.tables import list_csv
 
 
@@ -62,6 +62,8 @@ def test_train_is_a_split_only_among_splits(tmp_path):
         (["a/readme.txt"], "no videos"),
         (["a/1.mp4", "loose.mp4"], "not inside a class folder"),
         (["train/a/1.mp4", "test/a/1.mp4", "extra/1.mp4"], "also videos in extra"),
+        (["train/a/1.mp4", "eval/a/1.mp4"], "also videos in eval"),
+        (["a/clips/1.mp4", "a/clips/2.mp4", "b/1.mp4", "b/2.mp4"], "a subfolder of a class is one group"),
         (["a/1.mp4", "a/2.mp4"], "at least two classes; found only 'a'"),
         (["a/1.mp4", "b/1.mp4"], "data.test_fraction=0"),
         (["train/a/1.mp4", "train/b/1.mp4", "test/c/1.mp4"], "no readable training video: c"),
@@ -95,7 +97,7 @@ def test_copies_stay_on_one_side_and_are_reported():
     videos += [replace(video, id=f"copy of {video.id}", group=f"copy {video.id}") for video in videos[::3]]
     videos = split(videos)
     assert len({(video.digest, video.split) for video in videos}) == len({video.digest for video in videos})
-    assert any("copy of a/0/0" in note for note in overlap_notes(videos))
+    assert any("copy of a/0/0" in note for note in split_notes(videos))
 
 
 def test_the_official_hmdb51_files_give_the_official_counts_and_a_clean_validation_set(real_data):
@@ -106,7 +108,7 @@ def test_the_official_hmdb51_files_give_the_official_counts_and_a_clean_validati
     sources = {side: {video.group for video in videos if video.split == side} for side in ("train", "val")}
     assert not sources["train"] & sources["val"] and not any("_np" in source for source in sources["train"])
     assert len({video.label for video in videos if video.split == "val"}) == 51
-    assert not overlap_notes([replace(video, digest=video.id) for video in videos])
+    assert not split_notes([replace(video, digest=video.id) for video in videos])
 
 
 def test_a_partial_converted_copy_of_hmdb51_is_found(real_data):

@@ -153,6 +153,11 @@ def test_a_sweep_gives_one_folder_per_setting_under_runs(settings, command, tmp_
     assert "softmax" not in runs[0].metrics["accuracy"]["rgb"]
 
 
+def test_a_stream_that_was_not_trained_has_no_softmax_score(fit):
+    accuracy = fit("train.streams=[rgb]").metrics["accuracy"]
+    assert [name for name, row in accuracy.items() if "softmax" in row] == ["rgb"]
+
+
 def test_init_from_carries_the_weights_to_other_classes(fit, finished, actions, tmp_path):
     root = shutil.copytree(actions, tmp_path / "three")
     shutil.copytree(root / "sink", root / "third")

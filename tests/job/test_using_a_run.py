@@ -170,3 +170,21 @@ def test_intervals_and_calibration_error_match_other_libraries():
     probabilities, truth = rng.dirichlet([0.3] * 4, 500), rng.integers(4, size=500)
     expected = multiclass_calibration_error(torch.tensor(probabilities), torch.tensor(truth), 4, n_bins=10)
     assert calibration_error(probabilities, truth) == pytest.approx(float(expected), abs=1e-5)
+
+
+def test_own_features_are_matched_by_column_name_and_never_hold_the_label(fit, actions, command, tmp_path):
+    def table(name, *columns, whole_path=True):
+        rows = {}
+        for path in actions.rglob("*.mp4"):
+            rises = int(path.parent.name == "rise")
+            values = {"up": rises + int(path.stem) / 100, "down": -rises, "label": rises, "other": 0}
+            rows[path if whole_path else path.name] = ",".join(str(values[column]) for column in columns)
+        (tmp_path / name).write_text("\n".join([",".join(["path", *columns]), *(f"{p},{v}" for p, v in rows.items())]))
+        return f"pose={tmp_path / name}"
+
+    run = fit("features." + table("a.csv", "up", "label", "down"), "blocks=[]")
+    assert read_features(run.folder).blocks["pose"].shape == (22, 2)
+    predict = ["predict", run.folder, actions / "rise/0.mp4", actions / "sink/0.mp4", "--features"]
+    assert "0.mp4: rise" in command(*predict, table("b.csv", "down", "up")).splitlines()[0]
+    assert "was trained on ['down', 'up']" in command(*predict, table("c.csv", "up", "other"), status=1)
+    assert "fits both" in command(*predict, table("d.csv", "up", "down", whole_path=False), status=1)

@@ -14,6 +14,7 @@ TINY = [
     *SIZES,
     *(f"plugins=[{PLUGIN}]", "backbone=tiny_net", "recipe=cpu", "blocks=[rgb,flow]", "trainer.accelerator=cpu"),
     *("train.epochs=4", "train.lr=0.02", "train.rgb_lr_factor=1", "trainer.precision=32"),
+    *("stages.flow_2d.epochs=0", "train.optimizer=sgd"),
 ]
 RESNET_18 = ["backbone.rgb_depth=18", "backbone.flow_depth=18", "backbone.pretrained=false"]
 
