@@ -121,7 +121,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             validation: (n,) boolean mask. Only these samples are ever held out, a fold at a time.
         """
         self.check_settings()
-        specs = self._specs(self._read(X, reset=True))
+        blocks = self._read(X, reset=True)
+        specs = self._specs(blocks)
         count = len(specs[0].block.values)
         self.classes_, labels = encode_labels(y, count)
         if groups is not None:
@@ -146,7 +147,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         weights = self._tune(space, labels, importance, held_out, proposals)
         solution = space.solve(one_against_rest(labels), self.C_ * importance, weights, self._solver_settings())
 
-        names = [spec.block.name for spec in specs]
+        names = list(blocks)
         coefs, self.intercept_ = space.expand(solution)
         self.kernels_ = dict(zip(names, space.kernels, strict=True))
         self.coefs_ = dict(zip(names, coefs, strict=True))

@@ -252,3 +252,10 @@ def test_class_weights_find_labels_that_look_like_numbers():
     np.testing.assert_allclose(found, MKLClassifier(class_weight={"clap": 0.05}).fit(train, y).decision_function(test))
     with pytest.raises(ValueError, match=r"class_weight names \[0\]"):
         MKLClassifier(class_weight={0: 0.05}).fit(train, digits)
+
+
+def test_a_reused_block_takes_the_name_it_is_given():
+    train, y, test, _ = sample()
+    model = MKLClassifier().fit({"pose": reuse_kernels(train)["table"]}, y)
+    expected = MKLClassifier().fit(train["table"], y).decision_function(test["table"])
+    np.testing.assert_allclose(model.decision_function({"pose": test["table"]}), expected, atol=1e-6)
