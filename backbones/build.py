@@ -30,14 +30,16 @@ def build_backbone(
     for key in arguments:
         if key not in parameters:
             raise ValueError(f"backbone={name} has no argument '{key}'. It takes: {', '.join(parameters) or 'none'}.")
-    values = backbone_arguments(name) | dict(arguments)
+    values = dict(arguments)
     for key, parameter in parameters.items():
-        if parameter.default is parameter.empty and values[key] is None:
+        if parameter.default is parameter.empty and values.get(key) is None:
             raise ValueError(f"backbone={name} needs backbone.{key}=...")
-    if "pretrained" in values and not pretrained:
+    if "pretrained" in parameters and not pretrained:
         values["pretrained"] = False
-    if "streams" in values and streams is not None:
-        offered = checked_streams(values["streams"] or backbone_class(name).streams)
+    if "streams" in parameters and streams is not None:
+        offered = checked_streams(
+            values.get("streams") or backbone_arguments(name)["streams"] or backbone_class(name).streams
+        )
         values["streams"] = tuple(stream for stream in offered if stream in streams)
         if not values["streams"]:
             raise ValueError(f"backbone={name} is set to read {' and '.join(offered)}, not {' or '.join(streams)}.")
@@ -45,8 +47,15 @@ def build_backbone(
 
 
 def _parameters(name: str) -> dict[str, inspect.Parameter]:
-    _, *parameters = inspect.signature(backbone_class(name).__init__).parameters.values()
-    return {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    """A constructor that takes **kwargs is taken to hand them to its parent's."""
+    found: dict[str, inspect.Parameter] = {}
+    for cls in backbone_class(name).__mro__:
+        if issubclass(cls, Backbone) and "__init__" in vars(cls):
+            _, *parameters = inspect.signature(vars(cls)["__init__"]).parameters.values()
+            found = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)} | found
+            if all(p.kind != p.VAR_KEYWORD for p in parameters):
+                break
+    return found
 
 
 def _import_file(path: Path) -> None:

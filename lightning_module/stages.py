@@ -10,7 +10,15 @@ import torch
 from lightning import Callback
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 
-from actionfuse.backbones import Network, backbone_arguments, backbone_class, transfer_weights
+from actionfuse.backbones import (
+    Network,
+    STMultiplier,
+    STResNet,
+    TResNet,
+    backbone_arguments,
+    backbone_class,
+    transfer_weights,
+)
 from actionfuse.configs import Config, InputError, StageConfig
 from actionfuse.configs.errors import as_input_error
 from actionfuse.datamodules.files import value_digest
@@ -57,12 +65,15 @@ def _stage_backbone(config: Config, settings: StageConfig) -> dict[str, Any] | N
     """A stage may name a simpler network, whose weights then start the run's own. None skips the stage."""
     own, simpler = config.backbone["name"], settings.backbone.get("name", config.backbone["name"])
     with as_input_error():
-        if simpler == own or not issubclass(backbone_class(own), backbone_class(simpler)):
-            return config.backbone | settings.backbone | {"name": own}
-    if config.init_from:
+        cls, simpler_cls = backbone_class(own), backbone_class(simpler)
+    # Only the built-in ResNets are known to share their parameter names and shapes.
+    if simpler != own and issubclass(cls, simpler_cls) and cls in (TResNet, STResNet, STMultiplier):
+        arguments = config.backbone | settings.backbone
+        shared = {key: value for key, value in arguments.items() if key in ("name", *backbone_arguments(simpler))}
+        return None if config.init_from else shared
+    if simpler != own and issubclass(cls, STResNet):  # its streams cannot be trained apart
         return None
-    arguments = backbone_arguments(own) | config.backbone | settings.backbone
-    return {key: value for key, value in arguments.items() if key in ("name", *backbone_arguments(simpler))}
+    return config.backbone | settings.backbone | {"name": own}
 
 
 def starting_network(

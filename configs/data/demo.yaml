@@ -11,4 +11,5 @@ train:
   stride: [3, 7]
 test:
   size: 64
+  clips: 3
   chunks: 3

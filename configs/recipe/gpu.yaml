@@ -16,7 +16,7 @@ stages:
   flow_2d:
     backbone: {name: resnet}
     streams: [flow]
-    epochs: 60
+    epochs: 80
     lr: 0.0004
     chunks: 3
     stride: [5, 25]

@@ -1,0 +1,4 @@
+# @package _global_
+stages:
+  flow_2d:
+    epochs: 30
