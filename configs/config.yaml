@@ -8,4 +8,3 @@ defaults:
   - recipe: cpu
   - optional schedule: ${recipe}_${backbone}
   - data: demo
-  - optional schedule@_global_: ${recipe}_${data}

@@ -11,5 +11,4 @@ train:
   stride: [3, 7]
 test:
   size: 64
-  clips: 3
   chunks: 3

@@ -13,10 +13,10 @@ train:
   stride: [5, 15]
 stages:
   flow_2d:
-    epochs: 60
+    epochs: 30
     chunks: 2
 test:
   size: 112
   chunks: 3
   max_stride: 15
-  clips: 2
+  clips: 3

@@ -16,7 +16,7 @@ stages:
   flow_2d:
     backbone: {name: resnet}
     streams: [flow]
-    epochs: 80
+    epochs: 60
     lr: 0.0004
     chunks: 3
     stride: [5, 25]

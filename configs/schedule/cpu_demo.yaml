@@ -1,4 +1,0 @@
-# @package _global_
-stages:
-  flow_2d:
-    epochs: 30
