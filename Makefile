@@ -27,6 +27,7 @@ benchmarks: .venv/.installed-dev
 	rm -rf build/benchmark-run
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=cpu output_dir=build/benchmark-run
 	for job in commands long; do $(BIN)/python benchmarks/jobs.py $$job build/benchmark-run || exit; done
+	$(BIN)/python benchmarks/useless_blocks.py build/benchmark-run
 
 gpu-benchmarks: .venv/.installed-dev
 	$(BIN)/python benchmarks/networks.py

@@ -43,7 +43,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         kernel: "rbf", "linear", "chi2" or "precomputed", or {block: kernel}, where unnamed blocks get "rbf".
         scaling: "l2" (rows), "standard" (columns), "none" or "auto", or {block: scaling}. "auto" is "l2" from 256
             columns on, "standard" below that, and "none" for "chi2".
-        C: the cost of a margin error, or candidates, of which the one with the least held-out loss is taken.
+        C: the cost of a margin error, or candidates: the one nearest to 1, unless another is clearly better held out.
         p: the norm of the weights. 1 drops kernels; the larger p, the more even the weights.
         shared: with "margin" weighting, one set of weights for all classes.
         weighting: "margin" (Lp-norm MKL), "uniform", or "held_out" (the least loss on held-out samples).
@@ -293,7 +293,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             for weights in proposals
             for C in (candidates if held_out.can_choose else [self.C_])
         ]
-        best = min(trials, key=lambda trial: trial.loss + (0 if trial.weights is proposals[0] else CLEAR_GAIN))
+        usual = min(candidates, key=lambda C: abs(np.log(C)))
+        best = min(trials, key=lambda t: t.loss + CLEAR_GAIN * ((t.weights is not proposals[0]) + (usual != t.C)))
         self.C_, self.sharpness_ = best.C, best.sharpness
         self.held_out_score_, self.held_out_loss_ = best.accuracy, best.loss / held_out.count
         return best.weights
