@@ -49,7 +49,7 @@ def refit(options: Namespace) -> None:
 
 
 def tables(options: Namespace) -> None:
-    compose(["recipe=paper", *options.settings])
+    compose(["recipe=paper", "data=hmdb51", *options.settings])
 
     from actionfuse.datamodules.sharing import Rank
     from actionfuse.lightning_module.paper_tables import describe_tables, run_tables

@@ -67,6 +67,7 @@ def build_parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     # torch's threads otherwise spin for so long that any other busy program slows a run many times over.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP's advice there is not for our users
     parser = build_parser()
     options, rest = parser.parse_known_args(arguments)
     # argparse stops collecting positional arguments at the first option.

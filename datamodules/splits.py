@@ -13,6 +13,7 @@ from actionfuse.datamodules.catalog import Video
 
 def assign_splits(videos: Sequence[Video], *, test_fraction: float, val_fraction: float, seed: int) -> list[Video]:
     """Fill in the splits that were not given. Validation comes out of training, and never depends on test videos."""
+    check_classes(videos)
     videos = _merge_copies(videos)
     given = {video.split for video in videos}
     if given == {None}:
@@ -26,7 +27,6 @@ def assign_splits(videos: Sequence[Video], *, test_fraction: float, val_fraction
         videos = [replace(video, split="test") if video.split == "val" else video for video in videos]
     if not any(video.split == "val" for video in videos):
         videos = _hold_out(videos, "val", val_fraction, seed)
-    check_classes(videos)
     return videos
 
 

@@ -142,7 +142,6 @@ def _new_record(job: Job) -> Record:
 def _split(job: Job, videos: list[Video]) -> list[Video]:
     data = job.config.data
     try:
-        check_classes(videos)
         return assign_splits(
             videos, test_fraction=data.test_fraction, val_fraction=data.val_fraction, seed=job.config.seed
         )

@@ -31,6 +31,7 @@ def test_the_commands_parse_and_the_links_lead_somewhere(page):
     for line in re.findall(r"^    (?:python (train)\.py|actionfuse)(.*)", PAGES[page], re.M):
         options = build_parser().parse_args(shlex.split(re.sub(r"\[(--\w+)\]", r"\1", " ".join(line)), comments=True))
         if options.command in ("train", "tables"):
-            assert all(compose(arguments) for arguments in expand_sweep(options.settings))
+            implied = ["data=hmdb51"] if options.command == "tables" else []
+            assert all(compose(arguments) for arguments in expand_sweep([*implied, *options.settings]))
     for target in re.findall(r"\]\((?!http|#)([^)#]+)", PAGES[page]):
         assert (ROOT / ("" if page == "README.md" else "docs") / target).exists(), target
