@@ -70,9 +70,7 @@ def _panel(image: np.ndarray, heat: np.ndarray, box: Box, title: str) -> np.ndar
     strength = cv2.resize(heat, seen.shape[1::-1], interpolation=cv2.INTER_CUBIC).clip(0, 1)
     colours = cv2.applyColorMap((255 * strength).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1]
     seen[:] = seen + 0.6 * strength[..., None] * (colours.astype(np.float32) - seen)
-    scale = len(panel) / 512
-    for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):
-        cv2.putText(
-            panel, title, (4, round(36 * scale)), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, thickness, cv2.LINE_AA
-        )
+    font, scale, bar = cv2.FONT_HERSHEY_SIMPLEX, len(panel) / 512, len(panel) // 12
+    panel[:bar] //= 3
+    cv2.putText(panel, title, (4, 3 * bar // 4), font, scale, (255, 255, 255), 1, cv2.LINE_AA)
     return panel
