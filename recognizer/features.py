@@ -83,13 +83,13 @@ def write_features(file: Path, videos: Sequence[Video], outputs: Outputs, versio
 def read_features(folder: str | Path) -> Features:
     """All that a run has exported."""
     run = Run(folder)
-    files = {path: read_arrays(path) for path in sorted(run.features.glob("[!.]*.npz"))}
+    files = {path: _by_id(read_arrays(path)) for path in sorted(run.features.glob("[!.]*.npz"))}
     if not files:
         raise InputError(f"There are no exported features in {run.features}")
-    first = _by_id(next(iter(files.values())))
+    first = next(iter(files.values()))
     outputs: Outputs = {}
     for path, arrays in files.items():
-        outputs |= _by_id(arrays)
+        outputs |= arrays
         if not np.array_equal(outputs["ids"], first["ids"]):
             raise InputError(f"{path} does not hold the same videos as the files beside it.")
     columns = {name: first[name] for name in ("ids", "labels", "splits", "groups")}
