@@ -22,6 +22,13 @@ def pytest_runtest_setup(item):
         pytest.skip("no CUDA device")
 
 
+@pytest.fixture(autouse=True)
+def ordinary_priority():
+    """At real-time priority, ranks that spin while they wait for each other lock up the machine."""
+    if sys.platform == "linux":
+        assert os.sched_getscheduler(0) not in (os.SCHED_FIFO, os.SCHED_RR)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Runs that name no cache share one that is not the user's. Downloaded weights stay where they are."""

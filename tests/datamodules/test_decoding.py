@@ -112,7 +112,7 @@ def test_memory_does_not_grow_with_length(tmp_path):
         assert stored.frames.count == frames
         return used
 
-    peak(20)  # loads the compiled code
+    peak(500)  # compiles or loads every function, also those that a short video does not reach
     assert peak(600) < 1.3 * peak(100)
 
 

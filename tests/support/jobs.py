@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
+
 PLUGIN = Path(__file__).with_name("tiny_net.py")
 TRAIN_PY = Path(__file__).parents[2] / "train.py"
 SIZES = [
@@ -20,6 +22,13 @@ RESNET_18 = ["backbone.rgb_depth=18", "backbone.flow_depth=18", "backbone.pretra
 
 
 def python(*arguments, **options):
-    return subprocess.run(
-        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
-    )
+    command = [sys.executable, *map(str, arguments)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            out, err = process.communicate(timeout=300)
+        except subprocess.TimeoutExpired:
+            # torchrun's workers would outlive it, and slow every later test.
+            for each in [*process.children(recursive=True), process]:
+                each.kill()
+            raise
+    return subprocess.CompletedProcess(command, process.returncode, out, err)

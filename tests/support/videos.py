@@ -1,5 +1,6 @@
 """Small videos with known content."""
 
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
 import av
@@ -9,7 +10,13 @@ import numpy as np
 BITS = 8
 
 
-def encode(path, images, *, codec="libx264", fps=30, options=None, pixels="yuv420p", times=None, prepare=None):
+def encode(path, images, **options):
+    # Run as root, SVT-AV1 gives its caller's thread real-time priority, which every later child process would inherit.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_encode, path, images, **options).result()
+
+
+def _encode(path, images, *, codec="libx264", fps=30, options=None, pixels="yuv420p", times=None, prepare=None):
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, Fraction(fps), options or {})
