@@ -1,15 +1,17 @@
 """The LightningDataModule: batches of uint8 clips whose total size does not depend on the number of devices."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from itertools import chain, count
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset
 
 from actionfuse.configs import InputError, StageConfig, ViewsConfig
 from actionfuse.datamodules.catalog import Video
@@ -51,13 +53,7 @@ class VideoDataModule(LightningDataModule):
         self.flip, self.workers, self.seed = flip, workers, seed
         self.classes = sorted({video.label for video in videos})
         self.has_validation = any(video.split == "val" for video in videos)
-        self._first_epoch = 0
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"next_epoch": self.trainer.current_epoch + 1 if self.trainer else 0}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._first_epoch = state_dict["next_epoch"]
+        self._training: TrainingLoader | None = None
 
     def accumulation(self, devices: int) -> int:
         """How many forward passes each device makes for one step."""
@@ -66,13 +62,12 @@ class VideoDataModule(LightningDataModule):
         wanted = math.ceil(self.stage.batch_size / (self.stage.device_batch * devices))
         return min(wanted, self.stage.batch_size // devices)
 
-    def train_dataloader(self) -> DataLoader:
+    def train_dataloader(self) -> "TrainingLoader":
         clips = self._clips("train")
         rank, ranks = self._place()
         order = TrainingOrder(len(clips), self.stage.batch_size, self.accumulation(ranks), rank, ranks, self.seed)
-        # Workers prefetch before Lightning announces the epoch, which matters when a run resumes.
-        order.set_epoch(self._first_epoch)
-        return self._loader(clips, order)
+        self._training = TrainingLoader(order, partial(self._loader, clips))
+        return self._training
 
     def val_dataloader(self) -> DataLoader | list[DataLoader]:
         clips = self._clips("val")
@@ -83,6 +78,10 @@ class VideoDataModule(LightningDataModule):
         parts = np.array_split(np.arange(len(clips)), rounds * ranks)[rank::ranks]
         return self._loader(clips, [Draw(part.tolist() or [0], None, float(len(part) > 0)) for part in parts])
 
+    def teardown(self, stage: str) -> None:
+        if self._training is not None:
+            self._training.stop()
+
     def _place(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
@@ -91,7 +90,7 @@ class VideoDataModule(LightningDataModule):
         labels = [self.classes.index(video.label) for video in videos]
         return Clips([self.stored[video.id] for video in videos], labels, self.form, self.stage, self.flip)
 
-    def _loader(self, clips: "Clips", draws: Any) -> DataLoader:
+    def _loader(self, clips: "Clips", draws: Iterable[Draw]) -> DataLoader:
         _use_one_thread(0)  # OpenCV's thread pool does not survive a fork
         return DataLoader(
             clips,
@@ -105,7 +104,7 @@ class VideoDataModule(LightningDataModule):
         )
 
 
-class TrainingOrder(Sampler[Draw]):
+class TrainingOrder:
     """One rank's parts of each batch. The clips of a step depend on the seed and the epoch alone."""
 
     def __init__(self, videos: int, batch_size: int, accumulation: int, rank: int, ranks: int, seed: int) -> None:
@@ -119,8 +118,8 @@ class TrainingOrder(Sampler[Draw]):
     def __len__(self) -> int:
         return self.steps * self.accumulation
 
-    def __iter__(self) -> Iterator[Draw]:
-        rng = np.random.default_rng([self.seed, self.epoch])
+    def draws(self, epoch: int) -> Iterator[Draw]:
+        rng = np.random.default_rng([self.seed, epoch])
         order = np.resize(rng.permutation(self.videos), (self.steps, self.batch_size))  # the last batch wraps around
         seeds = rng.integers(2**62, size=order.shape)
         parts = np.array_split(np.arange(self.batch_size), self.accumulation * self.ranks)
@@ -128,6 +127,30 @@ class TrainingOrder(Sampler[Draw]):
             for part in parts[self.rank :: self.ranks]:
                 weight = len(part) * len(parts) / self.batch_size
                 yield Draw(order[step, part].tolist(), seeds[step, part].tolist(), weight)
+
+
+class TrainingLoader:
+    """One epoch per iteration. Its workers load on into the next, so that no epoch starts with a wait."""
+
+    def __init__(self, sampler: TrainingOrder, load: Callable[[Iterable[Draw]], Iterable[Batch]]) -> None:
+        self.sampler, self._load = sampler, load  # Lightning announces each epoch to `sampler`
+        self.stop()
+
+    def stop(self) -> None:
+        self._batches: Iterator[Batch] = iter(())
+        self._position = -1
+
+    def __len__(self) -> int:
+        return len(self.sampler)
+
+    def __iter__(self) -> Iterator[Batch]:
+        epoch = self.sampler.epoch
+        if self._position != epoch * len(self):  # at the start, or after an epoch that was cut short
+            self._batches = iter(self._load(chain.from_iterable(map(self.sampler.draws, count(epoch)))))
+            self._position = epoch * len(self)
+        for _ in range(len(self)):
+            self._position += 1
+            yield next(self._batches)
 
 
 class Clips(Dataset[Batch]):

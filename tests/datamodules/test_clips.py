@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from videos import number_of, numbered, sliding
 
 from actionfuse.configs import StageConfig, ViewsConfig
 from actionfuse.datamodules.clips import ClipFormat, fixed_views, load_clip, mirrored, random_clip
-from actionfuse.datamodules.module import TrainingOrder
+from actionfuse.datamodules.module import TrainingLoader, TrainingOrder
 from actionfuse.datamodules.sampling import Box, fixed_positions, random_box, random_positions
 from actionfuse.datamodules.store import StoredVideo, StoreSettings
 
@@ -104,11 +105,20 @@ def test_crops_stay_inside_the_frame(policy, aspect):
 
 @pytest.mark.parametrize(("ranks", "accumulation"), [(1, 4), (2, 1), (3, 2)])
 def test_a_step_holds_the_same_clips_at_equal_weight_on_any_number_of_ranks(ranks, accumulation):
-    whole = list(TrainingOrder(21, 16, 1, 0, 1, seed=0))
-    shares = [list(TrainingOrder(21, 16, accumulation, rank, ranks, seed=0)) for rank in range(ranks)]
+    whole = list(TrainingOrder(21, 16, 1, 0, 1, seed=0).draws(0))
+    shares = [list(TrainingOrder(21, 16, accumulation, rank, ranks, seed=0).draws(0)) for rank in range(ranks)]
     assert {video for draw in whole for video in draw.videos} == set(range(21))
     for step, batch in enumerate(whole):
         parts = [draw for share in shares for draw in share[step * accumulation : (step + 1) * accumulation]]
         clips = [clip for part in parts for clip in zip(part.videos, part.seeds, strict=True)]
         assert sorted(clips) == sorted(zip(batch.videos, batch.seeds, strict=True))
         assert [part.weight / len(part.videos) / len(parts) for part in parts] == pytest.approx([1 / 16] * len(parts))
+
+
+def test_an_epoch_has_its_own_clips_whatever_came_before_and_workers_restart_only_after_a_break():
+    order, starts = TrainingOrder(21, 4, 1, 0, 1, seed=0), []
+    loader = TrainingLoader(order, lambda draws: starts.append(order.epoch) or draws)
+    for epoch, taken in ((2, 6), (3, 6), (4, 2), (5, 6), (6, 6)):
+        order.set_epoch(epoch)
+        assert list(islice(loader, taken)) == list(order.draws(epoch))[:taken]
+    assert starts == [2, 5]
