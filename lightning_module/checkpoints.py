@@ -50,6 +50,5 @@ class FinalCheckpoint(Callback):
 def read_stage(file: Path) -> tuple[dict[str, torch.Tensor], list[dict[str, float]]]:
     """The network's weights and the history of a finished stage."""
     checkpoint = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-    return {key.removeprefix("network."): value for key, value in checkpoint["state_dict"].items()}, checkpoint[
-        "history"
-    ]
+    weights = {key.removeprefix("network."): value for key, value in checkpoint["state_dict"].items()}
+    return weights, checkpoint["history"]

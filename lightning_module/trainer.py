@@ -1,11 +1,13 @@
 """A Lightning Trainer from the `trainer` settings."""
 
 import os
+import signal
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.fabric.plugins.environments import (
     ClusterEnvironment,
     LightningEnvironment,
@@ -20,6 +22,17 @@ from actionfuse.configs import InputError
 from actionfuse.datamodules.sharing import Rank
 from actionfuse.lightning_module.checkpoints import AtomicCheckpoints
 from actionfuse.lightning_module.hardware import local_devices
+
+
+class PromptTermination(Callback):
+    """Gives SIGTERM back. Lightning would put it off until after the export, and then exit with status 0."""
+
+    def __init__(self) -> None:
+        self.handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self.handler)
 
 
 def build_trainer(

@@ -126,3 +126,19 @@ def test_a_full_disk_is_one_message_and_the_same_command_goes_on(settings, comma
         assert f"error: The disk is full at {tmp_path}" in command("train", *settings(tmp_path), status=1)
     assert not list((tmp_path / "checkpoints").iterdir())
     assert "Final accuracy" in command("train", *settings(tmp_path))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no signals")
+def test_sigterm_ends_the_export_at_once_and_not_as_a_success(settings, notes, tmp_path):
+    stop = {"PROBE_KILL": "export", "PROBE_SIGNAL": "SIGTERM"}
+    assert python(TRAIN_PY, *settings(tmp_path / "run", PROBED), env=os.environ | stop).returncode == -signal.SIGTERM
+    assert notes()["export"] == 8
+
+
+def test_a_sweep_on_two_ranks_gives_complete_runs_and_trains_each_once(settings, notes, tmp_path):
+    sweep = settings(tmp_path / "sweep", PROBED, "trainer.devices=2", "train.epochs=1", "seed=1,2")
+    result = python(TRAIN_PY, "-m", *sweep, cwd=tmp_path)
+    assert result.returncode == 0, result.stderr
+    assert [Run.open(folder).config.seed for folder in sorted((tmp_path / "sweep").iterdir())] == [1, 2]
+    assert weights_by_rank(notes()) == [2, 2]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["notes", "sweep"]

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 import torch
+import torchvision
 from jobs import PLUGIN, RESNET_18, SIZES, TRAIN_PY, python
 from videos import action, encode
 
@@ -216,3 +217,17 @@ def test_the_tables_run_to_the_end_and_share_the_2d_stages(short_clips, command,
         assert len(shared) == 3 and len({path.stat().st_ino for path in shared}) == 1
     assert command("tables", *arguments, f"output_dir={tmp_path / 'runs'}") == printed
     shutil.rmtree(tmp_path / "runs")
+
+
+def test_a_stage_is_reused_only_while_its_starting_weights_are_the_same(fit, tmp_path):
+    file = tmp_path / "start.pt"
+    job = ["backbone=resnet", "backbone.rgb_depth=18", f"backbone.rgb_weights={file}", "blocks=[rgb]", "train.epochs=1"]
+
+    def checkpoint(name, *more):
+        return next(fit(*job, *more, name=name).checkpoints.iterdir())
+
+    torch.save(torchvision.models.resnet18().state_dict(), file)
+    first = checkpoint("first")
+    assert checkpoint("same", f"reuse_stages={tmp_path / 'first'}", "mkl.C=3").samefile(first)
+    torch.save(torchvision.models.resnet18().state_dict(), file)
+    assert checkpoint("changed", f"reuse_stages={tmp_path / 'first'}").read_bytes() != first.read_bytes()

@@ -24,7 +24,7 @@ def watch(owner, method, stage, dies_at_call, describe=lambda *_: ""):
     def watched(*arguments, **options):
         CALLS[stage] += 1
         if os.environ.get("PROBE_KILL") == stage and CALLS[stage] == dies_at_call:
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), getattr(signal, os.environ.get("PROBE_SIGNAL", "SIGKILL")))
         result = original(*arguments, **options)
         note(f"{stage} {describe(*arguments)}".strip())
         return result
