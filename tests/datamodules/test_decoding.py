@@ -5,7 +5,7 @@ import av
 import numpy as np
 import pytest
 from jobs import python
-from videos import encode, number_of, numbered, sliding
+from videos import encode, encode_hdr, number_of, numbered, sliding
 
 from actionfuse.datamodules import UnreadableVideo, decoding, hdr, read_video
 from actionfuse.datamodules.decoding import decode
@@ -70,21 +70,7 @@ def test_metadata_that_is_not_utf8_does_no_harm(tmp_path):
 @pytest.mark.parametrize("transfer", [hdr.PQ, hdr.HLG])
 def test_an_hdr_copy_looks_like_the_ordinary_one(tmp_path, transfer):
     ordinary = sliding([(0, 0)] * 3, tint=(1, 0.8, 0.5))
-    # BT.2408's mapping of standard range into HDR, with the matrix of BT.2087.
-    to_2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
-    nits = 203 * (np.array(ordinary) / 255) ** 2.4 @ to_2020.T
-    if transfer == hdr.PQ:
-        power = (nits / 10_000) ** (2610 / 16384)
-        signal = ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
-    else:
-        scene = nits / 1000 * (nits @ [0.2627, 0.6780, 0.0593] / 1000)[..., None] ** (-1 / 6)
-        curved = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
-        signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), curved)
-
-    def tag(stream):
-        stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
-
-    path = encode(tmp_path / "hdr.mp4", list((65535 * signal).astype(np.uint16)), pixels="yuv420p10le", prepare=tag)
+    path = encode_hdr(tmp_path / "hdr.mp4", ordinary, transfer)
     assert np.abs(read_video(path).astype(int) - ordinary).mean() < 3
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 from jobs import PLUGIN, python
-from videos import action, encode
+from videos import action, encode, encode_hdr
 
 from actionfuse.configs import InputError
-from actionfuse.datamodules import read_video
+from actionfuse.datamodules import hdr, read_video
 from actionfuse.datamodules.files import read_arrays
 from actionfuse.recognizer import Recognizer, Run, read_features
 from actionfuse.recognizer.scoring import calibration_error, wilson_interval
@@ -59,6 +59,14 @@ def test_a_60_fps_copy_gets_the_same_probabilities(recognizer, tmp_path):
     fast = recognizer.predict(encode(tmp_path / "60.mp4", action("sink", seed=77, frames=40, fps=60), fps=60))
     assert usual.label == fast.label == "sink"
     assert fast.probabilities == pytest.approx(usual.probabilities, abs=0.05)
+
+
+@pytest.mark.parametrize("transfer", [hdr.PQ, hdr.HLG])
+def test_an_hdr_copy_gets_the_same_probabilities(recognizer, tmp_path, transfer):
+    usual = recognizer.predict(encode(tmp_path / "usual.mp4", action("rise", seed=78)))
+    bright = recognizer.predict(encode_hdr(tmp_path / "hdr.mp4", action("rise", seed=78), transfer))
+    assert usual.label == bright.label == "rise"
+    assert bright.probabilities == pytest.approx(usual.probabilities, abs=0.05)
 
 
 def test_two_clips_end_to_end_give_two_segments(recognizer, finished, command, tmp_path):

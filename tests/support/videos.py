@@ -7,6 +7,8 @@ import av
 import cv2
 import numpy as np
 
+from actionfuse.datamodules import hdr
+
 BITS = 8
 
 
@@ -33,6 +35,24 @@ def _encode(path, images, *, codec="libx264", fps=30, options=None, pixels="yuv4
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
+
+
+def encode_hdr(path, ordinary, transfer):
+    """BT.2408's mapping of standard range into HDR, with the matrix of BT.2087."""
+    to_2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.0880, 0.8956]])
+    nits = 203 * (np.array(ordinary) / 255) ** 2.4 @ to_2020.T
+    if transfer == hdr.PQ:
+        power = (nits / 10_000) ** (2610 / 16384)
+        signal = ((3424 / 4096 + 2413 / 128 * power) / (1 + 2392 / 128 * power)) ** (2523 / 32)
+    else:
+        scene = nits / 1000 * (nits @ [0.2627, 0.6780, 0.0593] / 1000)[..., None] ** (-1 / 6)
+        curved = 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
+        signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), curved)
+
+    def tag(stream):
+        stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
+
+    return encode(path, list((65535 * signal).astype(np.uint16)), pixels="yuv420p10le", prepare=tag)
 
 
 def numbered(count):
