@@ -22,7 +22,7 @@ import av
 import cv2
 import numpy as np
 import psutil
-from measure import data_folder, print_table
+from measure import data_folder, hmdb10_settings, print_table
 
 from actionfuse.datamodules import read_video
 from actionfuse.datamodules.catalog import find_videos
@@ -69,8 +69,7 @@ def demo(scratch: Path) -> None:
 
 
 def hmdb10(scratch: Path, *arguments: str) -> None:
-    data = [f"data.root={data_folder() / 'hmdb10'}", f"data.splits={data_folder() / 'hmdb51_splits'}"]
-    training(scratch, " ".join(arguments), "data=hmdb51", *data, *arguments)
+    training(scratch, " ".join(arguments), *hmdb10_settings(), *arguments)
 
 
 def commands(scratch: Path, run: str) -> None:

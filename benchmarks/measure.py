@@ -14,6 +14,10 @@ def data_folder() -> Path:
     return Path(os.environ["ACTIONFUSE_TEST_DATA"])
 
 
+def hmdb10_settings() -> list[str]:
+    return ["data=hmdb51", f"data.root={data_folder() / 'hmdb10'}", f"data.splits={data_folder() / 'hmdb51_splits'}"]
+
+
 def best_seconds(
     contenders: Mapping[str, Callable[[], object]], rounds: int = 3, clock: Callable[[], float] = time.perf_counter
 ) -> dict[str, float]:
