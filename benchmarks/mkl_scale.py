@@ -41,9 +41,9 @@ def cost_of_nystrom() -> None:
         print_table(f"{title}: {fitted:,} training samples", HEADER, rows)
 
 
-def at_scale(samples: int, classes: int, memory_gb: float) -> None:
+def at_scale(samples: int, classes: int) -> None:
     data = synthetic_blocks(samples + TEST_SAMPLES, classes, blocks=3, width=2048)
-    row = fit_and_score(*data, samples, MKLClassifier(memory_gb=memory_gb))
+    row = fit_and_score(*data, samples, MKLClassifier())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     title = f"{samples:,} samples, {classes} classes, 3 blocks of 2,048"
     print_table(title, [*HEADER, "peak GB, with the data"], [[*row, f"{peak / 1e9:.1f}"]])
@@ -52,13 +52,11 @@ def at_scale(samples: int, classes: int, memory_gb: float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("table", choices=["nystrom", *SIZES])
-    parser.add_argument("--fraction", type=float, default=1.0, help="of the samples and of the memory budget")
     arguments = parser.parse_args()
     if arguments.table == "nystrom":
         cost_of_nystrom()
     else:
-        samples, classes = SIZES[arguments.table]
-        at_scale(round(samples * arguments.fraction), classes, MKLClassifier().memory_gb * arguments.fraction)
+        at_scale(*SIZES[arguments.table])
 
 
 if __name__ == "__main__":

@@ -184,6 +184,10 @@ class Config:
             )
         self.schedule()
 
+    def all_blocks(self) -> list[str]:
+        """Those of `blocks`, then the user's own features."""
+        return list(dict.fromkeys([*self.blocks, *self.features]))
+
     def schedule(self) -> dict[str, StageConfig]:
         """The stages to train, in order. Each is `train` with its own entry of `stages` laid over it."""
         base = asdict(self.train)

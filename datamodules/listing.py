@@ -8,8 +8,8 @@ from actionfuse.configs import DataConfig, InputError
 from actionfuse.datamodules import official
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video, existing_folder, list_folder
+from actionfuse.datamodules.csv_files import list_csv
 from actionfuse.datamodules.demo import render_demo
-from actionfuse.datamodules.tables import list_csv
 
 BENCHMARKS = {"hmdb51": (official.list_hmdb51, 5100), "ucf101": (official.list_ucf101, 13320)}
 

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from actionfuse.configs.errors import InputError
 from actionfuse.datamodules.catalog import Video, find_videos
-from actionfuse.datamodules.tables import read_text
+from actionfuse.datamodules.csv_files import read_text
 
 HMDB51_TAGS = {"0": None, "1": "train", "2": "test"}
 

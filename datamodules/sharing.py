@@ -1,17 +1,16 @@
 """Work shared between threads, ranks and whole runs through file locks, so that nobody waits in a collective."""
 
 import os
-import sys
 import zlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock, Timeout
 from loky import cpu_count
-from tqdm import tqdm
+
+from actionfuse.datamodules.progress import progress_bar
 
 LOCK_FILES = 256
 
@@ -38,14 +37,6 @@ class Rank:
     @property
     def cores(self) -> int:
         return max(1, cpu_count() // self.local_count)
-
-
-def progress_bar(title: str, total: float, *, shown: bool = True, **options: Any) -> tqdm:
-    layout = "{desc:<18}{percentage:4.0f}% |{bar:24}| {elapsed}, {remaining} left{postfix}"
-    interval = 0.2 if sys.stderr.isatty() else 30  # a log file keeps every update
-    return tqdm(
-        desc=title, total=total, bar_format=layout, mininterval=interval, smoothing=0.05, disable=not shown, **options
-    )
 
 
 def share_out(

@@ -6,7 +6,8 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from actionfuse.datamodules.sharing import Rank, progress_bar
+from actionfuse.datamodules.progress import progress_bar, show_log
+from actionfuse.datamodules.sharing import Rank
 
 # Advice that does not apply: workers and hardware are chosen here, and backbones may freeze modules on purpose.
 LIBRARY_ADVICE = (
@@ -21,10 +22,7 @@ LIBRARY_ADVICE = (
 
 
 def set_up_console(rank: Rank) -> None:
-    log = logging.getLogger("actionfuse")
-    if not log.hasHandlers():
-        log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.INFO if rank.index == 0 else logging.ERROR)
+    show_log(logging.INFO if rank.index == 0 else logging.ERROR)
     for library in ("lightning", "lightning.pytorch", "lightning.fabric", "huggingface_hub"):
         logging.getLogger(library).setLevel(logging.ERROR)
     for message in LIBRARY_ADVICE:

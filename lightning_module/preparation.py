@@ -13,19 +13,18 @@ from actionfuse.configs.errors import as_input_error
 from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import file_digest, value_digest
+from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.frame_rate import common_rate
 from actionfuse.datamodules.listing import list_videos
 from actionfuse.datamodules.sharing import Rank, once
 from actionfuse.datamodules.splits import assign_splits, check_classes, split_notes
 from actionfuse.datamodules.store import StoredVideo, StoreSettings, parts_for
-from actionfuse.lightning_module.stages import starting_network
+from actionfuse.lightning_module.checks import check_models, check_outside_data, check_own_features, input_digests
 from actionfuse.recognizer.fusion import check_fusion
 from actionfuse.recognizer.identity import check_same, essentials, storable
 from actionfuse.recognizer.networks import build_image_model, save_weights
-from actionfuse.recognizer.own_features import OwnFeatures
 from actionfuse.recognizer.results import describe_left_out
-from actionfuse.recognizer.run import Record, Run, image_models
+from actionfuse.recognizer.run import Record, Run
 
 log = logging.getLogger(__name__)
 
@@ -45,15 +44,15 @@ class Job:
 
 def find_job(config: Config, rank: Rank) -> Job:
     """Check what can be checked in seconds, and write nothing to the run folder."""
-    check_fusion(config.mkl, _blocks(config))
+    check_fusion(config.mkl, config.all_blocks())
     with as_input_error():
         load_plugins(config.plugins)
         backbone_class(config.backbone["name"])
-    inputs = _input_digests(config)
+    inputs = input_digests(config)
     if config.reuse_stages and not Run(config.reuse_stages).record_file.exists():
         raise InputError(f"reuse_stages: {config.reuse_stages} is not a run folder.")
     cache = Cache(config.data.cache, rank)
-    _check_outside_data(config, {"data.cache": cache.folder, "output_dir": Path(config.output_dir or "runs")})
+    check_outside_data(config, {"data.cache": cache.folder, "output_dir": Path(config.output_dir or "runs")})
     listed, expected = list_videos(config.data, cache)
     check_classes(listed)
     readable = cache.inspect(listed)
@@ -97,11 +96,11 @@ def _store_image_model(block: str, file: Path) -> None:
 def _new_record(job: Job) -> Record:
     config, cache, data = job.config, job.cache, job.config.data
     _split(job, job.listed)  # a split that cannot be made should not wait for the cache
-    streams = _check_models(config)
-    blocks = [block for block in _blocks(config) if block in streams or block not in STREAMS]
+    streams = check_models(config)
+    blocks = [block for block in config.all_blocks() if block in streams or block not in STREAMS]
     parts = parts_for([*blocks, *streams])
     fps = data.fps or common_rate(video.header.fps for video in job.listed if video.split != "test")
-    columns = _check_own_features(config, job.listed)
+    columns = check_own_features(config, job.listed)
     videos = _split(job, cache.fill(job.listed, StoreSettings.of(data, fps), parts))
 
     notes = split_notes(videos)
@@ -149,58 +148,3 @@ def _split(job: Job, videos: list[Video]) -> list[Video]:
         if job.cache.left_out:
             raise InputError(f"{error}\n{describe_left_out(job.cache.left_out)}") from error
         raise
-
-
-def _check_models(config: Config) -> list[str]:
-    """Build every network once, so that a bad argument or a failed download comes first. Returns the streams."""
-    streams = [stream for stream in backbone_class(config.backbone["name"]).streams if stream in config.blocks]
-    if streams:
-        streams = list(starting_network(config, config.backbone, streams, ["", ""]).streams)
-    elif set(_blocks(config)) <= set(STREAMS):
-        raise InputError(f"The backbone {config.backbone['name']} has none of the blocks {config.blocks}.")
-    for block in image_models(config.blocks, config.features):
-        try:
-            build_image_model(block)
-        except InputError as error:
-            raise InputError(
-                f"The block {block!r} is not rgb, flow, idt or one of `features`. As a timm model: {error}"
-            ) from error
-    return streams
-
-
-def _check_own_features(config: Config, videos: list[Video]) -> dict[str, list[str]]:
-    """Returns the columns of each file."""
-    own = {name: OwnFeatures(file) for name, file in config.features.items()}
-    never_negative = [name for name, features in own.items() if features.of(videos).min() >= 0]
-    for block, kernel in config.mkl.kernels.items():
-        if kernel == "chi2" and block not in (*STREAMS, *never_negative):
-            raise InputError(f"mkl.kernels.{block}=chi2 is for histograms, and {block} has negative values.")
-    return {name: features.columns for name, features in own.items()}
-
-
-def _blocks(config: Config) -> list[str]:
-    return list(dict.fromkeys([*config.blocks, *config.features]))
-
-
-def _input_digests(config: Config) -> dict[str, str]:
-    files = {f"features.{name}": Path(file) for name, file in config.features.items()}
-    files |= {f"plugin {Path(file).name}": Path(file) for file in config.plugins}
-    if config.init_from:
-        files["init_from"] = Run.open(config.init_from).network_file
-    for key, value in config.backbone.items():
-        if key.endswith("weights") and isinstance(value, str) and Path(value).expanduser().is_file():
-            files[f"backbone.{key}"] = Path(value)
-    for key, file in files.items():
-        if not file.expanduser().is_file():
-            raise InputError(f"{key}: there is no file {file}")
-    return {key: file_digest(file.expanduser())[:16] for key, file in files.items()}
-
-
-def _check_outside_data(config: Config, places: dict[str, Path]) -> None:
-    if config.data.root and config.data.name != "csv":
-        root = Path(config.data.root).expanduser().resolve()
-        for key, place in places.items():
-            if place.expanduser().resolve().is_relative_to(root):
-                raise InputError(
-                    f"{place} lies inside data.root, where nothing is written. Set {key} to another place."
-                )

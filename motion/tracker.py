@@ -10,7 +10,7 @@ from actionfuse.motion.farneback import residual_flows
 from actionfuse.motion.frames import check_grey
 from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
 from actionfuse.motion.pyramid import Level, build_pyramid, level_scales
-from actionfuse.motion.sampling import Reservoir
+from actionfuse.motion.reservoir import Reservoir
 from actionfuse.motion.tracks import LiveTracks, shows_action
 from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS, Trajectories
 

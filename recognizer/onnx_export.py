@@ -37,9 +37,10 @@ def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> Non
     network = open_network(run, plugins)
     form, views = clip_format(network), run.config.test
     chunks, side = form.clip_length or views.chunks, form.input_size or views.size
-    channels = {"rgb": 3, "flow": 2 * form.flow_fields}
     outputs = ["features", "logits"] if run.record.fine_tuned == run.record.streams else ["features"]
-    examples = [torch.zeros(2, chunks, channels[stream], side, side, dtype=torch.uint8) for stream in form.streams]
+    examples = [
+        torch.zeros(2, chunks, network.backbone.channels(s), side, side, dtype=torch.uint8) for s in form.streams
+    ]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(

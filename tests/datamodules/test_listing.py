@@ -8,9 +8,9 @@ from actionfuse.configs import DataConfig, InputError
 from actionfuse.datamodules import official
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video, list_folder
+from actionfuse.datamodules.csv_files import list_csv
 from actionfuse.datamodules.listing import list_videos
 from actionfuse.datamodules.splits import assign_splits, split_notes
-from actionfuse.datamodules.tables import list_csv
 
 
 def touch(root, *names):
