@@ -18,13 +18,13 @@ from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.clips import Clip, ClipFormat, fixed_views, random_clip, stacked
 from actionfuse.datamodules.store import StoredVideo
 
-PADDING = -1  # the label of a clip that only keeps ranks in step
-
 
 class Batch(NamedTuple):
     clips: dict[str, torch.Tensor]
     labels: torch.Tensor
-    weight: float  # makes the mean over unequal parts of a batch the mean over its clips
+    weight: (
+        float  # makes the mean over unequal parts of a batch the mean over its clips; 0 if it only keeps ranks in step
+    )
 
 
 class Draw(NamedTuple):
@@ -81,6 +81,9 @@ class VideoDataModule(LightningDataModule):
     def teardown(self, stage: str) -> None:
         if self._training is not None:
             self._training.stop()
+
+    def on_exception(self, exception: BaseException) -> None:
+        self.teardown("fit")
 
     def _place(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
@@ -165,7 +168,7 @@ class Clips(Dataset[Batch]):
     def __getitem__(self, draw: Draw) -> Batch:
         seeds: Sequence[int | None] = draw.seeds or [None] * len(draw.videos)
         clips = stacked([self._clip(self.videos[index], seed) for index, seed in zip(draw.videos, seeds, strict=True)])
-        labels = [self.labels[index] if draw.weight else PADDING for index in draw.videos]
+        labels = [self.labels[index] for index in draw.videos]
         return Batch({name: torch.from_numpy(a) for name, a in clips.items()}, torch.tensor(labels), draw.weight)
 
     def _clip(self, video: StoredVideo, seed: int | None) -> Clip:

@@ -32,6 +32,7 @@ class FeatureExport(Callback):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         module, data = _checked(trainer, pl_module)
+        data.teardown("fit")  # its workers hold gigabytes of clips for an epoch that will not come
         module.share_statistics()
         export_network(
             self.run,

@@ -12,7 +12,7 @@ from torchmetrics import MeanMetric
 
 from actionfuse.backbones import Network
 from actionfuse.configs import InputError, StageConfig
-from actionfuse.datamodules.module import PADDING, Batch
+from actionfuse.datamodules.module import Batch
 
 WARM_UP = 0.05  # of the steps, on the cosine schedule
 
@@ -39,20 +39,19 @@ class ActionModule(LightningModule):
         self._loss(batch, "val")
 
     def _loss(self, batch: Batch, side: str) -> Tensor:
-        losses, real = [], batch.labels != PADDING
+        losses, real = [], slice(None if batch.weight else 0)
         for stream, output in self.network(batch.clips).items():
             positions = output.logits.shape[1]
             loss = F.cross_entropy(
                 output.logits.transpose(1, 2),
                 batch.labels[:, None].expand(-1, positions),
-                ignore_index=PADDING,
                 reduction="none",
                 label_smoothing=self.stage.label_smoothing,
             ).mean(1)
             losses.append(loss.mean() * (positions if self.stage.sum_positions else 1))
             if not self.trainer.sanity_checking:
-                self._mean(f"{stream}_{side}_loss").update(loss.detach(), real)
-                self._mean(f"{stream}_{side}_accuracy").update(output.logits.mean(1).argmax(1) == batch.labels, real)
+                self._mean(f"{stream}_{side}_loss").update(loss.detach()[real])
+                self._mean(f"{stream}_{side}_accuracy").update((output.logits.mean(1).argmax(1) == batch.labels)[real])
         return torch.stack(losses).sum()
 
     def _mean(self, name: str) -> MeanMetric:

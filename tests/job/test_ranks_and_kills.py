@@ -11,6 +11,7 @@ import pytest
 from jobs import PLUGIN, TRAIN_PY, python
 from videos import write_actions
 
+from actionfuse.datamodules.files import read_json
 from actionfuse.recognizer import Run, read_features
 
 PROBED = f"plugins=[{PLUGIN},{PLUGIN.with_name('probes.py')}]"
@@ -40,6 +41,8 @@ def test_the_whole_job_on_several_ranks_leaves_equal_weights(settings, notes, tm
     assert "Warning" not in result.stderr and result.stdout.count("Final accuracy") == 1
     assert weights_by_rank(notes()) == [ranks]
     assert notes()["export"] == 22
+    accuracies = [epoch["rgb_val_accuracy"] for epoch in read_json(Run(tmp_path / "run").history_file)["main"]]
+    assert set(accuracies) <= {0, 0.5, 1} and accuracies[-1] == 1
     assert (Run.open(tmp_path / "run").metrics["n_val"], Run.open(tmp_path / "run").metrics["final"]) == (2, 1)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes", "run"]
 
