@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -35,6 +36,7 @@ class Cache:
         self.folder = Path(folder or default).expanduser().absolute() / f"v{FORMAT}"
         self.rank = rank or Rank()
         self.left_out: dict[str, str] = {}
+        self._opened_at = time.time()
 
     def inspect(self, videos: Sequence[Video]) -> list[Video]:
         """The videos that open, each with its digest and header. A file is read again only if it has changed."""
@@ -66,6 +68,7 @@ class Cache:
             key=lambda video: video.content,
             is_done=lambda video: not stored[video.id].missing(),
             do=lambda workers, video: workers.run(_store, Path(video.path), video, stored[video.id], settings),
+            settings=settings,
         )
         return [video for video in videos if video.id not in self.left_out]
 
@@ -77,15 +80,22 @@ class Cache:
         key: Callable[[Video], str],
         is_done: Callable[[Video], bool],
         do: Callable[[Workers, Video], None],
+        settings: StoreSettings | None = None,
     ) -> None:
         by_key = {key(video): video for video in videos}
         reasons: dict[str, str] = {}
 
         def attempt(name: str) -> None:
+            # A file that hangs the decoder costs minutes, which only one rank should spend. A later run tries again.
+            failure = self.folder / "failures" / value_digest([name, settings and asdict(settings)])
+            if failure.exists() and failure.stat().st_mtime > self._opened_at:
+                reasons[name] = read_json(failure)
+                return
             try:
                 do(workers, by_key[name])
             except UnreadableVideo as error:
                 reasons[name] = error.reason
+                write_json(failure, error.reason)
 
         with Workers() as workers:
             share_out(

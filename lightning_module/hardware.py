@@ -9,7 +9,7 @@ from concurrent.futures import FIRST_EXCEPTION, wait
 from typing import Any
 
 import torch
-from loky import ProcessPoolExecutor
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from actionfuse.configs import Config, InputError, compose
 from actionfuse.datamodules.isolation import exit_with
@@ -50,7 +50,7 @@ def local_devices(trainer: Mapping[str, Any], rank: Rank) -> list[torch.device]:
     return [torch.device("cuda", index) if on_gpu else torch.device("cpu") for index in indices]
 
 
-def launch(job: Callable[[Config], object], config: Config, ranks: int) -> None:
+def launch(job: Callable[[], object], ranks: int) -> None:
     """Run `job` in one new process per rank, placed as torchrun would. If one fails, the others are stopped.
 
     Lightning's own launcher starts the whole command again, which would repeat a sweep or a user's script.
@@ -64,8 +64,12 @@ def launch(job: Callable[[Config], object], config: Config, ranks: int) -> None:
         env = {name: str(value) for name, value in variables.items()}
         processes.append(ProcessPoolExecutor(1, initializer=_start_rank, initargs=(os.getpid(),), env=env))
     try:
-        for finished in wait([process.submit(job, config) for process in processes], return_when=FIRST_EXCEPTION).done:
+        for finished in wait([process.submit(job) for process in processes], return_when=FIRST_EXCEPTION).done:
             finished.result()
+    except BrokenProcessPool as error:
+        raise InputError(
+            "A training process was killed, perhaps for lack of memory. The same command goes on from where it was."
+        ) from error
     finally:
         for process in processes:
             process.shutdown(kill_workers=True)

@@ -27,7 +27,7 @@ from actionfuse.datamodules.sharing import Rank
 from actionfuse.lightning_module.checkpoints import EpochCheckpoints, FinalCheckpoint, read_stage
 from actionfuse.lightning_module.console import StageProgress
 from actionfuse.lightning_module.module import ActionModule
-from actionfuse.lightning_module.trainer import PromptTermination, build_trainer
+from actionfuse.lightning_module.trainer import build_trainer
 from actionfuse.recognizer.identity import essentials
 from actionfuse.recognizer.networks import build_network
 from actionfuse.recognizer.run import Run
@@ -106,7 +106,7 @@ def fit_stage(
 ) -> None:
     """`last` are the callbacks that follow the saving of the final weights."""
     saving = FinalCheckpoint(stage.checkpoint)
-    own = [PromptTermination(), saving, EpochCheckpoints(saving.latest, config.seed), *last]
+    own = [saving, EpochCheckpoints(saving.latest, config.seed), *last]
     if config.trainer.get("enable_progress_bar", True):
         own.insert(0, StageProgress(stage.name))
     trainer = build_trainer(

@@ -35,13 +35,25 @@ class PromptTermination(Callback):
             signal.signal(signal.SIGTERM, self.handler)
 
 
+class LateStepLimit(Callback):
+    """Hides `max_steps` while a checkpoint is restored. With it, Lightning ends the saved epoch a second time."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.max_steps, trainer.fit_loop.epoch_loop.max_steps = trainer.max_steps, -1
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        trainer.fit_loop.epoch_loop.max_steps = self.max_steps
+
+
 def build_trainer(
     given: Mapping[str, Any], rank: Rank, *, callbacks: Sequence[Callback] = (), accumulation: int = 1, **defaults: Any
 ) -> Trainer:
     """What the user gave goes before `defaults`, and joins or yields to what the run depends on."""
     devices, strategy = local_devices(given, rank), given.get("strategy", "auto")
     if rank.count > 1 and strategy in ("auto", "ddp"):
-        strategy = DDPStrategy(find_unused_parameters=True)  # a user's backbone may hold some
+        backend = None if torch.distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
+        # A user's backbone may hold unused parameters.
+        strategy = DDPStrategy(find_unused_parameters=True, process_group_backend=backend)
     quiet: dict[str, Any] = {"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
     precision: dict[str, Any] = {"precision": "bf16-mixed" if fast_dtype(devices[0]) == torch.bfloat16 else "32-true"}
     try:
@@ -51,7 +63,7 @@ def build_trainer(
             "num_nodes": rank.count // rank.local_count,
             "strategy": strategy,
             "plugins": [AtomicCheckpoints(), _environment(rank), *(given.get("plugins") or [])],
-            "callbacks": [*(given.get("callbacks") or []), *callbacks],
+            "callbacks": [PromptTermination(), LateStepLimit(), *(given.get("callbacks") or []), *callbacks],
             "accumulate_grad_batches": accumulation * given.get("accumulate_grad_batches", 1),
             "use_distributed_sampler": False,
             "enable_progress_bar": False,

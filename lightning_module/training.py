@@ -11,7 +11,9 @@ from typing import Any
 import torch
 from lightning import Callback
 
+from actionfuse.backbones import load_plugins
 from actionfuse.configs import Config, to_config
+from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.files import write_json
 from actionfuse.datamodules.module import VideoDataModule
@@ -57,16 +59,17 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
     with job.run.claimed() if rank.index == 0 else nullcontext():
         if len(devices) > rank.local_count:
             prepare(job)
-            launch(_work_as_rank, replace(config, output_dir=str(job.run.folder)), len(devices))
+            launch(partial(_work_as_rank, job), len(devices))
         else:
             _work(job, rank)
     return job.run
 
 
-def _work_as_rank(config: Config) -> None:
+def _work_as_rank(job: Job) -> None:
     rank = Rank.from_environment()
     set_up_console(rank)
-    _work(find_job(config, rank), rank)
+    load_plugins(job.config.plugins)
+    _work(replace(job, cache=Cache(job.config.data.cache, rank)), rank)
 
 
 def _work(job: Job, rank: Rank) -> None:

@@ -48,6 +48,9 @@ def export_features(
     version = value_digest([version, [(key, video.label, video.split, video.group) for key, video in by_key.items()]])
     shards = run.features / f".{file.stem}-{version[:12]}"
 
+    def shard(key: str) -> Path:
+        return shards / key[:2] / key  # each write lists its folder
+
     def joined() -> bool:
         if not file.exists():
             return False
@@ -58,14 +61,14 @@ def export_features(
         share_out(
             f"Features: {source[:8]}",
             list(by_key),
-            is_done=lambda key: (shards / key).exists() or joined(),
-            do=lambda key: write_arrays(shards / key, _finite(extract(by_key[key]), by_key[key])),
+            is_done=lambda key: shard(key).exists() or joined(),
+            do=lambda key: write_arrays(shard(key), _finite(extract(by_key[key]), by_key[key])),
             locks=run.locks,
             rank=rank,
             threads=threads,
         )
         if rank.index == 0:
-            rows = [read_arrays(shards / key) for key in by_key]
+            rows = [read_arrays(shard(key)) for key in by_key]
             write_features(file, videos, {name: np.stack([row[name] for row in rows]) for name in rows[0]}, version)
     if rank.index == 0:
         shutil.rmtree(shards, ignore_errors=True)

@@ -1,5 +1,6 @@
 import errno
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -102,3 +103,20 @@ def test_a_cache_that_will_not_fit_is_refused_up_front(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"needs about .* data\.cache"):
         fill(write_actions(tmp_path / "data", 1), tmp_path / "cache")
     assert not entries(tmp_path / "cache")
+
+
+def test_ranks_share_a_failure_and_a_later_run_tries_again(tmp_path, monkeypatch):
+    videos, attempts = list_folder(write_actions(tmp_path / "data", 1)), []
+
+    def hang(_, job, path, *arguments):
+        attempts.append(path)
+        raise UnreadableVideo(path, "it hung")
+
+    ranks = [Cache(tmp_path / "cache", Rank(index, 3)) for index in range(3)]
+    time.sleep(0.05)  # the file system's clock is coarse
+    with monkeypatch.context() as patch:
+        patch.setattr(Workers, "run", hang)
+        assert [cache.inspect(videos) for cache in ranks] == [[]] * 3
+    assert len(attempts) == 2
+    assert [cache.left_out for cache in ranks] == [{"rise/0.mp4": "it hung", "sink/0.mp4": "it hung"}] * 3
+    assert len(Cache(tmp_path / "cache").inspect(videos)) == 2

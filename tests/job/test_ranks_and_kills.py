@@ -145,3 +145,13 @@ def test_a_sweep_on_two_ranks_gives_complete_runs_and_trains_each_once(settings,
     assert [Run.open(folder).config.seed for folder in sorted((tmp_path / "sweep").iterdir())] == [1, 2]
     assert weights_by_rank(notes()) == [2, 2]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["notes", "sweep"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no SIGKILL")
+def test_a_run_with_a_step_limit_killed_on_two_ranks_goes_on_with_one(fit, settings, notes, tmp_path):
+    job = [TRAIN_PY, *settings(tmp_path / "run", PROBED, "trainer.max_steps=1000")]
+    killed = python(*job, "trainer.devices=2", env=os.environ | {"PROBE_KILL": "training"})
+    assert killed.returncode == 1 and "was killed" in killed.stderr.splitlines()[-1]
+    assert python(*job).returncode == 0
+    assert [notes()[f"training {epoch}"] for epoch in range(5)] == [2, 2, 1, 1, 0]
+    assert [len(epoch) for epoch in read_json(Run(tmp_path / "run").history_file)["main"]] == [8] * 4
