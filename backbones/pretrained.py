@@ -11,6 +11,10 @@ FILE_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".ckpt", ".tar")
 HUB_TIMEOUT_SECONDS = 10
 
 
+class DownloadError(ValueError):
+    """Pretrained weights are neither in the hub's cache nor within reach."""
+
+
 def weights_file(source: str, *, setting: str) -> Path:
     """The file that `source`, a path or a timm name, stands for. `setting` is where the user can give a path."""
     path = Path(source).expanduser()
@@ -38,7 +42,7 @@ def hub_file(repository: str, *, setting: str) -> Path:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, HUB_FILE), timeout=HUB_TIMEOUT_SECONDS)
         return Path(hub.hf_hub_download(repository, HUB_FILE))
     except Exception as error:  # The hub's HTTP library, and so its errors, change between releases.
-        raise ValueError(
+        raise DownloadError(
             f"Could not download the weights {repository} ({type(error).__name__}). Check the name and the network, "
             f"or fetch {HUB_FILE} from https://huggingface.co/{repository} elsewhere and pass {setting}=FILE."
         ) from error

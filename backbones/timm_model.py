@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .base import STREAMS, Backbone, checked_streams
-from .pretrained import hub_file, local_file, read_weights
+from .pretrained import DownloadError, hub_file, local_file, read_weights
 from .transfer import stem_for
 
 # Models made for larger images, such as DINOv2 at 518 px, cost too much per video frame at their own size.
@@ -96,7 +96,7 @@ def _from_hub(create: Callable[..., nn.Module], model: str, config: Any) -> nn.M
     try:
         return create(pretrained=True)
     except (OSError, RuntimeError) as error:
-        raise ValueError(
+        raise DownloadError(
             f"Could not get pretrained weights for {model} ({type(error).__name__}). Pass {SETTING}=FILE."
         ) from error
 

@@ -64,6 +64,10 @@ def predict(options: Namespace) -> int:
     from actionfuse.datamodules import UnreadableVideo
     from actionfuse.datamodules.catalog import Video, find_videos
 
+    for option, mode in (("window", "timeline"), ("threshold", "timeline"), ("output", "explain")):
+        if getattr(options, option) is not None and not getattr(options, mode):
+            raise InputError(f"--{option} needs --{mode}.")
+    steps = {name: value for name in ("window", "threshold") if (value := getattr(options, name)) is not None}
     videos: list[Path] = []
     for path in options.videos:
         found = find_videos(path) if path.is_dir() else [path]
@@ -78,7 +82,7 @@ def predict(options: Namespace) -> int:
         try:
             result, text = _label(recognizer, video, options) if options.explain or not options.timeline else ({}, "")
             if options.timeline:
-                segments = recognizer.timeline(video, window=options.window, threshold=options.threshold)
+                segments = recognizer.timeline(video, **steps)
                 result["segments"] = [asdict(segment) for segment in segments]
                 for each in segments:
                     text += (
@@ -92,9 +96,11 @@ def predict(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> None:
+    from actionfuse.datamodules.progress import show_log
     from actionfuse.recognizer import evaluation
     from actionfuse.recognizer.results import describe_score, percent
 
+    show_log()
     metrics = evaluation.evaluate(_load(options), options.labelled, cache=options.cache)
     lines = [f"{percent(accuracy):>6}%  {name}" for name, accuracy in metrics["per_class"].items()]
     print(json.dumps(metrics) if options.json else "\n".join([*lines, describe_score(metrics), *metrics["notes"]]))
@@ -104,6 +110,7 @@ def onnx(options: Namespace) -> None:
     from actionfuse.recognizer import Run
 
     run = Run.open(options.run)
+    print("Exporting the network", file=sys.stderr)
 
     from actionfuse.recognizer.onnx_export import export_onnx
 

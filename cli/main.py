@@ -48,10 +48,8 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("videos", nargs="+", type=Path, metavar="VIDEO_OR_FOLDER")
     predict.add_argument("--timeline", action="store_true", help="label the segments of a long video")
     predict.add_argument("--explain", action="store_true", help="write a Grad-CAM video, and print each block's share")
-    predict.add_argument("--window", type=float, default=2.0, help="seconds per step of the timeline (default: 2)")
-    predict.add_argument(
-        "--threshold", type=float, default=0.5, help="the timeline is unsure below this (default: 0.5)"
-    )
+    predict.add_argument("--window", type=float, help="seconds per step of the timeline (default: 2)")
+    predict.add_argument("--threshold", type=float, help="the timeline is unsure below this (default: 0.5)")
     predict.add_argument("--output", type=Path, metavar="DIR", help="where explanations go (default: RUN/explanations)")
 
     evaluate = command("evaluate", "Score a run on other labelled videos.", run, plugins, labelling)

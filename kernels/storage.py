@@ -31,8 +31,11 @@ def write_state(path: str | Path, state: Mapping[str, Any]) -> None:
 
     text = json.dumps(encode(state))
     partial = Path(f"{path}.partial")
-    partial.write_bytes(save(arrays, {FORMAT: text}))
-    partial.replace(path)
+    try:
+        partial.write_bytes(save(arrays, {FORMAT: text}))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def read_state(path: str | Path) -> dict[str, Any]:

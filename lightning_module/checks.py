@@ -1,8 +1,10 @@
 """Mistakes that would otherwise show only after the cache is built, or after training."""
 
+import shlex
 from pathlib import Path
 
 from actionfuse.backbones import backbone_class
+from actionfuse.backbones.pretrained import DownloadError
 from actionfuse.configs import Config, InputError
 from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.catalog import Video
@@ -24,6 +26,12 @@ def check_models(config: Config) -> list[str]:
         try:
             build_image_model(block)
         except InputError as error:
+            if isinstance(error.__cause__, DownloadError):
+                others = shlex.quote(f"blocks=[{','.join(other for other in config.blocks if other != block)}]")
+                raise InputError(
+                    f"Could not download the weights of the block {block}. Copy the Hugging Face cache from a machine "
+                    f"that has them, or leave the block out with {others}."
+                ) from error
             raise InputError(
                 f"The block {block!r} is not rgb, flow, idt or one of `features`. As a timm model: {error}"
             ) from error

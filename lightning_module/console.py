@@ -1,6 +1,7 @@
 """What a run prints: its own stages, and nothing from the libraries that users cannot act on."""
 
 import logging
+import os
 import warnings
 from typing import Any
 
@@ -23,8 +24,9 @@ LIBRARY_ADVICE = (
 
 def set_up_console(rank: Rank) -> None:
     show_log(logging.INFO if rank.index == 0 else logging.ERROR)
-    for library in ("lightning", "lightning.pytorch", "lightning.fabric", "huggingface_hub"):
+    for library in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(library).setLevel(logging.ERROR)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # read when the hub is first imported
     for message in LIBRARY_ADVICE:
         warnings.filterwarnings("ignore", message)
 

@@ -11,6 +11,7 @@ from actionfuse.backbones import Network
 from actionfuse.configs import ViewsConfig
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.files import write_arrays
+from actionfuse.datamodules.progress import progress_bar
 from actionfuse.datamodules.sharing import Rank, once
 from actionfuse.datamodules.store import StoredVideo
 from actionfuse.motion import FisherEncoder
@@ -56,7 +57,7 @@ def export_trajectories(run: Run, videos: Sequence[Video], stored: Mapping[str, 
         log.info("Fitting the Fisher vocabulary")
         training = [stored[video.id] for video in videos if video.split != "test"]
         encoder = FisherEncoder.fit(
-            (video.trajectories() for video in training),
+            (video.trajectories() for video in progress_bar("Sampling tracks", len(training), iterable=training)),
             videos=len(training),
             components=run.config.fisher_components,
             seed=run.config.seed,

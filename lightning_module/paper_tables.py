@@ -43,6 +43,8 @@ def run_tables(arguments: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
     for argument in arguments:
         if argument.startswith(("backbone=", "data=", "data.split=")):
             raise InputError(f"The tables cover every backbone and split of HMDB-51, so leave out {argument}")
+        if argument.startswith("reuse_stages="):
+            raise InputError(f"The tables share their stages themselves, so leave out {argument}")
     metrics: dict[str, list[dict[str, Any]]] = {backbone: [] for backbone in PUBLISHED}
     for split in SPLITS:
         two_d = None  # the resnet run comes first, and its stages start the other networks

@@ -20,6 +20,7 @@ from actionfuse.datamodules.sharing import Rank, once
 from actionfuse.datamodules.splits import assign_splits, check_classes, split_notes
 from actionfuse.datamodules.store import StoredVideo, StoreSettings, parts_for
 from actionfuse.lightning_module.checks import check_models, check_outside_data, check_own_features, input_digests
+from actionfuse.lightning_module.stages import stages_that_apply
 from actionfuse.recognizer.fusion import check_fusion
 from actionfuse.recognizer.identity import check_same, essentials, storable
 from actionfuse.recognizer.networks import build_image_model, save_weights
@@ -117,7 +118,7 @@ def _new_record(job: Job) -> Record:
     counts, classes = Counter(video.split for video in videos), sorted({video.label for video in videos})
     sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"
     log.info("\n".join([f"{len(classes)} classes ({shorten(', '.join(classes), 200)}); {sizes}", *notes]))
-    fine_tuned = {stream for stage in config.schedule().values() for stream in stage.streams or streams}
+    fine_tuned = {stream for *_, trained in stages_that_apply(config, streams) for stream in trained}
     if source and source.record.classes == classes:
         fine_tuned.update(source.record.fine_tuned)
     return Record(

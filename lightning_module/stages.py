@@ -1,6 +1,6 @@
 """The stages of fine-tuning: each builds its network from those before it, and leaves one checkpoint."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -50,16 +50,22 @@ def plan_stages(config: Config, run: Run) -> list[Stage]:
     shared = {key: value for key, value in essentials(config, record.inputs).items() if key.startswith(STAGE_INPUTS)}
     training = {name: record.contents[name] for name, video in record.videos.items() if video["split"] == "train"}
     stages: list[Stage] = []
-    for name, settings in config.schedule().items():
-        streams = [stream for stream in record.streams if stream in (settings.streams or record.streams)]
-        backbone = _stage_backbone(config, settings)
-        if not streams or backbone is None:
-            continue
+    for name, settings, backbone, streams in stages_that_apply(config, record.streams):
         before = [stage.checkpoint.name for stage in stages if set(stage.streams) & set(streams)]
         by_content = {key: record.inputs.get(f"backbone.{key}", value) for key, value in backbone.items()}
         key = value_digest([asdict(settings), by_content, streams, before, shared, training, record.fps])
         stages.append(Stage(name, settings, backbone, streams, run.checkpoints / f"{name}-{key[:12]}.ckpt"))
     return stages
+
+
+def stages_that_apply(
+    config: Config, available: Sequence[str]
+) -> Iterator[tuple[str, StageConfig, dict[str, Any], list[str]]]:
+    """Each one's name, settings, backbone and streams."""
+    for name, settings in config.schedule().items():
+        streams = [stream for stream in available if stream in (settings.streams or available)]
+        if streams and (backbone := _stage_backbone(config, settings)):
+            yield name, settings, backbone, streams
 
 
 def _stage_backbone(config: Config, settings: StageConfig) -> dict[str, Any] | None:

@@ -1,5 +1,6 @@
 """Labels for raw videos, from a run folder alone."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,13 +13,16 @@ import numpy as np
 from actionfuse.configs import InputError
 from actionfuse.configs.errors import as_input_error, unknown
 from actionfuse.datamodules.catalog import Video
+from actionfuse.datamodules.decoding import read_header
+from actionfuse.datamodules.progress import progress_bar
 from actionfuse.datamodules.store import StoredVideo
 from actionfuse.recognizer.features import FEATURES, named
 from actionfuse.recognizer.own_features import OwnFeatures
 from actionfuse.recognizer.run import Run
-from actionfuse.recognizer.timeline import Segment, merged, windows
+from actionfuse.recognizer.timeline import Segment, TimedImage, merged, windows
 
 LONGEST_WINDOW = 30  # seconds: two windows are held in memory
+PATIENCE = 5  # seconds
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ class Recognizer:
             raise InputError("This run uses features given per video, so it cannot label parts of one.")
         path, settings = Path(video), self.run.store_settings
         segments: list[Segment] = []
-        for frames in windows(settings.frames(path), window):
+        for frames in windows(self._frames(path), window):
             with self._temporary(path, (image for _, image in frames)) as stored:
                 prediction = self.classify(Video.unlabelled(video), stored)
             best = prediction.probabilities[prediction.label]
@@ -134,9 +138,17 @@ class Recognizer:
     @contextmanager
     def stored(self, video: str | Path, start: float = 0, end: float | None = None) -> Iterator[StoredVideo]:
         """The video after the same lossy round trip as the training videos made through the cache."""
-        frames = self.run.store_settings.frames(Path(video), start, end)
+        frames = self._frames(Path(video), start, end)
         with self._temporary(Path(video), (image for _, image in frames)) as stored:
             yield stored
+
+    def _frames(self, path: Path, start: float = 0, end: float | None = None) -> Iterator[TimedImage]:
+        """With a progress bar once the video has taken some seconds."""
+        seconds = max(1, math.ceil((end or read_header(path).seconds) - start))
+        with progress_bar("Labelling", seconds, delay=PATIENCE, leave=False) as bar:
+            for time, image in self.run.store_settings.frames(path, start, end):
+                bar.update(min(int(time - start), seconds) - bar.n)
+                yield time, image
 
     @contextmanager
     def _temporary(self, source: Path, images: Iterable[np.ndarray]) -> Iterator[StoredVideo]:

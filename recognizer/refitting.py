@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from actionfuse.configs import InputError, override
 from actionfuse.configs.errors import unknown
+from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.files import value_digest
+from actionfuse.datamodules.store import parts_for
 from actionfuse.recognizer.fusion import check_fusion, fuse
 from actionfuse.recognizer.identity import check_same, essentials, storable
 from actionfuse.recognizer.report import write_report
@@ -31,7 +33,9 @@ def refit(source: Run, arguments: Sequence[str]) -> Run:
         if run.record_file.exists():
             check_same(run, config, source.record.inputs, source.record.contents)
         else:
-            run.start(replace(source.record, config=storable(config), blocks=config.blocks))
+            streams = source.record.streams if set(config.blocks) & set(STREAMS) else []
+            parts = parts_for([*config.blocks, *streams])
+            run.start(replace(source.record, config=storable(config), blocks=config.blocks, parts=parts))
         if not run.finished:
             shared = [
                 *source.models.glob("[!.]*"),

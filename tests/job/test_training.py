@@ -131,6 +131,8 @@ def test_no_network_for_the_weights_is_one_message(actions, tmp_path, monkeypatc
     result = python(TRAIN_PY, f"data.root={actions}", cwd=tmp_path)
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "backbone.rgb_weights=FILE" in result.stderr.splitlines()[-1]
+    result = python(TRAIN_PY, f"data.root={actions}", *RESNET_18, cwd=tmp_path)
+    assert result.stderr.splitlines()[-1].endswith("leave the block out with 'blocks=[rgb,flow,idt]'.")
 
 
 def test_a_folder_with_another_run_is_refused_naming_the_difference(fit, actions, tmp_path):

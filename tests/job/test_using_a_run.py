@@ -107,6 +107,19 @@ def test_refit_changes_the_fusion_without_loading_torch(finished, actions, tmp_p
     assert list(Recognizer.load(tmp_path).predict(actions / "rise/0.mp4").shares) == ["flow", "idt"]
 
 
+def test_a_block_that_a_refit_drops_is_no_longer_computed(finished, actions, command, tmp_path):
+    command("refit", finished.folder, "blocks=[idt]", f"output_dir={tmp_path}")
+    recognizer = Recognizer.load(tmp_path)
+    with recognizer.stored(actions / "rise/0.mp4") as stored:
+        assert "flow" not in stored.paths
+    assert recognizer.predict(actions / "rise/0.mp4").label == "rise"
+
+
+def test_an_option_without_its_mode_is_refused(finished, actions, command):
+    assert "--window needs --timeline" in command("predict", finished.folder, actions, "--window=3", status=1)
+    assert "--output needs --explain" in command("predict", finished.folder, actions, "--output=x", status=1)
+
+
 def test_refit_never_overwrites_and_can_use_every_video(finished, command, tmp_path):
     assert "mkl.C was" in command("refit", finished.folder, "mkl.C=7", f"output_dir={finished.folder}", status=1)
     assert "but not train.lr" in command("refit", finished.folder, "train.lr=1", status=1)
