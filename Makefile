@@ -22,11 +22,11 @@ benchmarks: .venv/.installed-dev
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers/mklpy MKLpy cvxopt
 	for script in flow trajectories loading networks mkl; do $(BIN)/python benchmarks/$$script.py || exit; done
 	for size in nystrom medium large; do $(BIN)/python benchmarks/mkl_scale.py $$size || exit; done
-	for job in demo phone growth; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
+	for job in demo phone growth classes; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=frozen
 	rm -rf build/benchmark-run
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=cpu output_dir=build/benchmark-run
-	for job in commands long; do $(BIN)/python benchmarks/jobs.py $$job build/benchmark-run || exit; done
+	for job in commands sizes long; do $(BIN)/python benchmarks/jobs.py $$job build/benchmark-run || exit; done
 	$(BIN)/python benchmarks/useless_blocks.py build/benchmark-run
 
 gpu-benchmarks: .venv/.installed-dev

@@ -3,9 +3,11 @@
 python benchmarks/jobs.py demo            `make train` from a cold cache, with numba's cache cold too
 python benchmarks/jobs.py hmdb10 ARGS...  split 1 of hmdb10 from a cold cache, such as recipe=frozen
 python benchmarks/jobs.py commands RUN    help, a typo, predict, evaluate and refit, on a run from hmdb10
+python benchmarks/jobs.py sizes RUN       the Python API on small, large and long videos
 python benchmarks/jobs.py long RUN        labelling a 30-minute 1080p video, and caching it
 python benchmarks/jobs.py phone           a phone's folder beside as many seconds of hmdb10
 python benchmarks/jobs.py growth          40 videos beside 400
+python benchmarks/jobs.py classes         400 classes of 3 videos each
 """
 
 import json
@@ -14,6 +16,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -22,13 +25,14 @@ import av
 import cv2
 import numpy as np
 import psutil
-from measure import data_folder, hmdb10_settings, print_table
+from measure import best_seconds, data_folder, hmdb10_settings, print_table
 
 from actionfuse.datamodules import read_video
 from actionfuse.datamodules.catalog import find_videos
 from actionfuse.datamodules.decoding import decode, read_header
 
 HEADER = ["command", "seconds", "peak GB"]
+SIZES = [((160, 120), 30, 3), ((320, 240), 30, 3), ((320, 240), 30, 60), ((1080, 1920), 60, 20), ((3840, 2160), 30, 6)]
 ACTIONFUSE = [sys.executable, str(Path(sys.executable).with_name("actionfuse"))]
 
 
@@ -73,8 +77,6 @@ def hmdb10(scratch: Path, *arguments: str) -> None:
 
 
 def commands(scratch: Path, run: str) -> None:
-    from actionfuse.recognizer import Recognizer
-
     originals = find_videos(data_folder() / "hmdb51_originals")
     short = min(originals, key=lambda path: read_header(path).seconds)
     table = write_table(scratch / "some.csv", hmdb10_clips()[::50])
@@ -88,22 +90,20 @@ def commands(scratch: Path, run: str) -> None:
         row("onnx", "onnx", run, scratch / "network.onnx"),
     ]
     print_table("Commands", HEADER, rows)
-    recognizer = Recognizer.load(run)
-    recognizer.predict(short)
-    rows = []
-    for path in originals:
-        header, start = read_header(path), time.perf_counter()
-        recognizer.predict(path)
-        seconds = time.perf_counter() - start
-        rows.append(
-            [
-                f"{header.width}x{header.height}",
-                f"{header.seconds:.1f}",
-                f"{seconds:.2f}",
-                f"{header.seconds / seconds:.1f}x",
-            ]
-        )
-    print_table("With the model loaded", ["frames", "plays, s", "labelled in, s", "ratio"], rows)
+
+
+def sizes(scratch: Path, run: str) -> None:
+    from actionfuse.recognizer import Recognizer
+
+    recognizer, rows = Recognizer.load(run), []
+    recognizer.predict(hmdb10_clips()[0])
+    for size, fps, seconds in SIZES:
+        enlarge(hmdb10_clips()[500], video := scratch / "video.mp4", size, fps=fps, seconds=seconds)
+        calls = {"predict": partial(recognizer.predict, video), "timeline": partial(recognizer.timeline, video)}
+        taken = best_seconds(calls, rounds=1).values()
+        rows.append([f"{size[0]}x{size[1]}", fps, seconds, *(f"{x:.1f} ({seconds / x:.1f}x)" for x in taken)])
+    header = ["frames", "frames/s", "plays, s", "predict, s", "timeline, s"]
+    print_table("With the model loaded; in brackets, how much faster than it plays", header, rows)
 
 
 def long(scratch: Path, run: str) -> None:
@@ -169,6 +169,18 @@ def growth(scratch: Path) -> None:
     print_table("recipe=cpu for one epoch, from a cold cache", HEADER, rows)
 
 
+def classes(scratch: Path) -> None:
+    """Each clip is a class, and its thirds are the videos. The networks are small, so that all else stands out."""
+    lines = ["path,label,split,start,end"]
+    for label, path in enumerate(hmdb10_clips()[:400]):
+        third = read_header(path).seconds / 3
+        for part, split in enumerate(("train", "test", "train")):
+            lines.append(f'"{path}",{label},{split},{part * third},{(part + 1) * third}')
+    (table := scratch / "classes.csv").write_text("\n".join(lines), encoding="utf-8")
+    small = ["recipe=frozen", "blocks=[rgb,flow]", "backbone.rgb_depth=18", "backbone.flow_depth=18", "test.clips=1"]
+    training(scratch, "400 classes, 1,200 videos", f"data.root={table}", *small)
+
+
 def write_table(file: Path, videos: list[Path]) -> Path:
     file.write_text("path,label\n" + "".join(f'"{path}",{path.parent.name}\n' for path in videos), encoding="utf-8")
     return file
@@ -192,7 +204,7 @@ def enlarge(source: Path, target: Path, size: tuple[int, int], *, fps: int, seco
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (demo, hmdb10, commands, long, phone, growth)}
+    jobs = {job.__name__: job for job in (demo, hmdb10, commands, sizes, long, phone, growth, classes)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         raise SystemExit(__doc__)
     with TemporaryDirectory() as folder:

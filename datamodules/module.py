@@ -22,9 +22,7 @@ from actionfuse.datamodules.store import StoredVideo
 class Batch(NamedTuple):
     clips: dict[str, torch.Tensor]
     labels: torch.Tensor
-    weight: (
-        float  # makes the mean over unequal parts of a batch the mean over its clips; 0 if it only keeps ranks in step
-    )
+    weight: float  # evens out unequal parts of a batch; 0 for a clip that only keeps ranks in step
 
 
 class Draw(NamedTuple):

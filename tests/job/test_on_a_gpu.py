@@ -32,7 +32,7 @@ def test_a_full_run_on_real_video_in_bf16_and_channels_last(real_data, tmp_path)
     for label in ("catch", "dribble", "push"):
         (root / label).symlink_to(real_data / "hmdb10" / label)
     data = ["data=hmdb51", f"data.root={root}", f"data.splits={real_data / 'hmdb51_splits'}"]
-    config = configure([*data, "stages.flow_2d.epochs=3", "train.epochs=3"])
+    config = configure([*data, "train.epochs=3"])
     config.output_dir, config.trainer["callbacks"] = str(tmp_path / "run"), [outputs := ConvolutionOutputs()]
     run = train(config)
     assert config.recipe == "gpu" and set(outputs.kinds) == {(torch.bfloat16, True, True)}

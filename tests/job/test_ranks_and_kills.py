@@ -155,3 +155,14 @@ def test_a_run_with_a_step_limit_killed_on_two_ranks_goes_on_with_one(fit, setti
     assert python(*job).returncode == 0
     assert [notes()[f"training {epoch}"] for epoch in range(5)] == [2, 2, 1, 1, 0]
     assert [len(epoch) for epoch in read_json(Run(tmp_path / "run").history_file)["main"]] == [8] * 4
+
+
+def test_loader_workers_started_by_spawn_give_the_same_run(fit, settings, tmp_path):
+    spawning = (
+        "import multiprocessing, sys; multiprocessing.set_start_method('spawn');"
+        "from actionfuse.cli.main import main; sys.exit(main())"
+    )
+    result = python("-c", spawning, "train", *settings(tmp_path / "spawned", "data.workers=1"), cwd=tmp_path)
+    assert result.returncode == 0 and "Warning" not in result.stderr, result.stderr
+    expected = read_features(fit().folder).blocks["flow"]
+    assert read_features(tmp_path / "spawned").blocks["flow"] == pytest.approx(expected, abs=1e-4)
