@@ -1,6 +1,7 @@
 """The cache: stored videos keyed by content and settings, built once and shared between runs."""
 
 import logging
+import math
 import os
 import shutil
 import time
@@ -62,12 +63,13 @@ class Cache:
         stored = {video.id: self.stored(video, settings, parts) for video in videos}
         if missing := [(video, needed) for video in videos if (needed := stored[video.id].missing())]:
             self._announce(missing, settings)
+        threads = math.ceil(self.rank.cores * self.rank.count / max(1, len(missing)))  # a few videos leave cores free
         self._for_each(
             "Caching",
             videos,
             key=lambda video: video.content,
             is_done=lambda video: not stored[video.id].missing(),
-            do=lambda workers, video: workers.run(_store, Path(video.path), video, stored[video.id], settings),
+            do=lambda workers, video: workers.run(_store, Path(video.path), video, stored[video.id], settings, threads),
             settings=settings,
         )
         return [video for video in videos if video.id not in self.left_out]
@@ -143,10 +145,10 @@ def _write_note(path: Path, note: Path) -> None:
     write_json(note, {"digest": file_digest(path), "header": asdict(header)})
 
 
-def _store(path: Path, video: Video, stored: StoredVideo, settings: StoreSettings) -> None:
+def _store(path: Path, video: Video, stored: StoredVideo, settings: StoreSettings, threads: int) -> None:
     def images() -> Iterator[np.ndarray]:
         for _, image in settings.frames(path, video.start, video.end):
             still_working()
             yield image
 
-    stored.build(path, images(), settings)
+    stored.build(path, images(), settings, threads)

@@ -1,6 +1,7 @@
 """What is kept of one video: frames, flow and trajectories. Training and prediction both pass through it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,14 +75,19 @@ class StoredVideo:
     def missing(self) -> list[str]:
         return [part for part, path in self.paths.items() if not path.exists()]
 
-    def build(self, source: Path, images: Iterable[np.ndarray], settings: StoreSettings, apply: Callable = map) -> None:
-        """Write the missing parts in one pass and constant memory. `apply` may be a thread pool's map."""
+    def build(self, source: Path, images: Iterable[np.ndarray], settings: StoreSettings, threads: int = 3) -> None:
+        """Write the missing parts in one pass and constant memory. `threads` share them, while this one decodes."""
         with ExitStack() as stack:
             sinks = [stack.enter_context(_SINKS[part](self.paths[part], settings)) for part in self.missing()]
+            pool = stack.enter_context(ThreadPoolExecutor(threads))
             images, count = iter(images), 0
-            while batch := list(islice(images, BATCH)):
+            batch = list(islice(images, BATCH))
+            while batch:
                 count += len(batch)
-                list(apply(lambda sink, batch=batch: sink(batch), sinks))
+                writing = [pool.submit(sink, batch) for sink in sinks]
+                batch = list(islice(images, BATCH))
+                for each in writing:
+                    each.result()
             if count < 2:
                 raise UnreadableVideo(source, f"it has {count} frame{'s' * (count != 1)}, and motion needs at least 2")
 

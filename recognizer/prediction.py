@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -152,7 +151,7 @@ class Recognizer:
 
     @contextmanager
     def _temporary(self, source: Path, images: Iterable[np.ndarray]) -> Iterator[StoredVideo]:
-        with TemporaryDirectory(prefix="actionfuse-") as folder, ThreadPoolExecutor() as pool:
+        with TemporaryDirectory(prefix="actionfuse-") as folder:
             stored = StoredVideo({part: Path(folder, part) for part in self.run.record.parts})
-            stored.build(source, images, self.run.store_settings, pool.map)
+            stored.build(source, images, self.run.store_settings)
             yield stored
