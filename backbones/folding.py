@@ -28,13 +28,14 @@ class FixedConv(nn.Module):
         self.weight = as_channels_last(weight.detach().to(dtype))
         self.bias = bias.detach().to(dtype)
         is_2d = weight.ndim == 4 or weight.shape[-1] == 1
-        self.fused = is_2d and weight.is_cpu and dtype == fast_dtype("cpu") == torch.bfloat16
+        self.fused = is_2d and dtype == fast_dtype(weight.device) == torch.bfloat16
 
     def forward(self, x: Tensor, frames: int, addend: Tensor | None = None, relu: bool = False) -> Tensor:
         x = x.to(self.weight.dtype)
-        if self.fused and self.weight.ndim == 4:
+        fused = self.fused and (relu or x.is_cpu)  # cuDNN fuses nothing without a ReLU
+        if fused and self.weight.ndim == 4:
             return self._in_one_pass(x, self.weight, addend, relu)
-        if self.fused:
+        if fused:
             addend = None if addend is None else time_as_height(addend, frames)
             y = self._in_one_pass(time_as_height(x, frames), self.weight.flatten(3), addend, relu)
             return time_as_batch(y, *x.shape[2:])
@@ -44,8 +45,13 @@ class FixedConv(nn.Module):
         return y.relu_() if relu else y
 
     def _in_one_pass(self, x: Tensor, kernel: Tensor, addend: Tensor | None, relu: bool) -> Tensor:
-        """oneDNN's fused operators, which torch.compile would reach only with a C++ compiler and a wait per shape."""
-        conv = (x, kernel, self.bias, [size // 2 for size in kernel.shape[2:]], [self.stride] * 2, [1, 1], 1)
+        """The libraries' fused operators, which torch.compile would reach only with a compiler and a wait per shape."""
+        padding, stride = [size // 2 for size in kernel.shape[2:]], [self.stride] * 2
+        if x.is_cuda and addend is None:
+            return torch.cudnn_convolution_relu(x, kernel, self.bias, stride, padding, [1, 1], 1)
+        if x.is_cuda and addend is not None:
+            return torch.cudnn_convolution_add_relu(x, kernel, addend, 1.0, self.bias, stride, padding, [1, 1], 1)
+        conv = (x, kernel, self.bias, padding, stride, [1, 1], 1)
         if addend is None:
             return torch.ops.mkldnn._convolution_pointwise(*conv, "relu" if relu else "none", [], "")
         return torch.ops.mkldnn._convolution_pointwise_.binary(

@@ -11,7 +11,7 @@ from actionfuse.recognizer import Recognizer
 pytestmark = pytest.mark.gpu
 
 
-class ConvolutionOutputs(Callback):
+class LayerOutputs(Callback):
     def __init__(self):
         self.kinds = Counter()
 
@@ -19,7 +19,7 @@ class ConvolutionOutputs(Callback):
         def count(_, __, output):
             self.kinds[output.dtype, output.is_cuda, output.is_contiguous(memory_format=torch.channels_last)] += 1
 
-        self.hooks = [m.register_forward_hook(count) for m in module.modules() if isinstance(m, torch.nn.Conv2d)]
+        self.hooks = [m.register_forward_hook(count) for m in module.modules() if isinstance(m, torch.nn.BatchNorm2d)]
 
     def on_train_batch_end(self, *_):
         for hook in self.hooks:
@@ -33,7 +33,7 @@ def test_a_full_run_on_real_video_in_bf16_and_channels_last(real_data, tmp_path)
         (root / label).symlink_to(real_data / "hmdb10" / label)
     data = ["data=hmdb51", f"data.root={root}", f"data.splits={real_data / 'hmdb51_splits'}"]
     config = configure([*data, "train.epochs=3"])
-    config.output_dir, config.trainer["callbacks"] = str(tmp_path / "run"), [outputs := ConvolutionOutputs()]
+    config.output_dir, config.trainer["callbacks"] = str(tmp_path / "run"), [outputs := LayerOutputs()]
     run = train(config)
     assert config.recipe == "gpu" and set(outputs.kinds) == {(torch.bfloat16, True, True)}
     assert run.metrics["n_test"] == 90 and run.metrics["final"] > 0.8
