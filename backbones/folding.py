@@ -28,7 +28,8 @@ class FixedConv(nn.Module):
         self.weight = as_channels_last(weight.detach().to(dtype))
         self.bias = bias.detach().to(dtype)
         is_2d = weight.ndim == 4 or weight.shape[-1] == 1
-        self.fused = is_2d and dtype == fast_dtype(weight.device) == torch.bfloat16
+        on_rocm = weight.is_cuda and torch.version.hip is not None  # it has no cuDNN
+        self.fused = is_2d and not on_rocm and dtype == fast_dtype(weight.device) == torch.bfloat16
 
     def forward(self, x: Tensor, frames: int, addend: Tensor | None = None, relu: bool = False) -> Tensor:
         x = x.to(self.weight.dtype)

@@ -6,10 +6,10 @@ from typing import Any
 from actionfuse.configs.errors import InputError, unknown
 
 STREAMS = ("rgb", "flow")
-UNSUPPORTED_BY_TRAINING = [
-    *(("precision", value) for value in (64, "64", "64-true", "16-true", "bf16-true")),
-    *(("strategy", value) for value in ("ddp_spawn", "ddp_fork", "ddp_notebook", "fsdp", "deepspeed")),
-]
+UNSUPPORTED_PREFIXES = {
+    "precision": ("64", "16-true", "bf16-true"),
+    "strategy": ("ddp_spawn", "ddp_fork", "ddp_notebook", "fsdp", "deepspeed"),
+}
 
 
 def _require(condition: bool, message: str) -> None:
@@ -179,7 +179,12 @@ class Config:
             )
         for key, value in self.trainer.items():
             _require(
-                (key, value) not in UNSUPPORTED_BY_TRAINING and not (key == "overfit_batches" and value),
+                not (key in ("max_steps", "max_epochs", "limit_train_batches") and value == 0),
+                f"trainer.{key}=0 allows no training step. For no fine-tuning, choose recipe=frozen.",
+            )
+            _require(
+                not str(value).startswith(UNSUPPORTED_PREFIXES.get(key, ()))
+                and not (key == "overfit_batches" and value),
                 f"trainer.{key}={value} is not supported. docs/configuration.md lists what is fixed, and why.",
             )
         self.schedule()

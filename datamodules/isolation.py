@@ -16,6 +16,8 @@ from actionfuse.datamodules.decoding import UnreadableVideo
 
 STALL_SECONDS = 300
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# By default loky restarts a worker, with a warning, once a video needs 300 MB more than its first one did.
+ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
 Result = TypeVar("Result")
 _silence: int | None = None
@@ -32,7 +34,7 @@ class Workers:
         for _ in range(2):  # once may be chance, such as the system running out of memory
             if thread not in self._processes:
                 self._processes[thread] = ProcessPoolExecutor(
-                    1, initializer=_start_worker, initargs=(os.getpid(),), env=ONE_THREAD
+                    1, initializer=_start_worker, initargs=(os.getpid(),), env=ENVIRONMENT
                 )
             try:
                 return self._processes[thread].submit(_watched, job, path.absolute(), *arguments).result()

@@ -47,7 +47,7 @@ def check_mosek() -> None:
     try:
         import mosek
     except ImportError as error:
-        raise ValueError("lp='mosek' needs Mosek: pip install 'actionfuse[mosek]', or use lp='highs'.") from error
+        raise ValueError("lp='mosek' needs Mosek: pip install mosek, or use lp='highs'.") from error
     try:
         solve_with_mosek(np.array([[-1.0, -1.0]]), np.array([0.0]))
     except mosek.Error as error:

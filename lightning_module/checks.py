@@ -27,10 +27,10 @@ def check_models(config: Config) -> list[str]:
             build_image_model(block)
         except InputError as error:
             if isinstance(error.__cause__, DownloadError):
-                others = shlex.quote(f"blocks=[{','.join(other for other in config.blocks if other != block)}]")
+                others = ",".join(other for other in config.blocks if other != block) or ",".join(STREAMS)
                 raise InputError(
                     f"Could not download the weights of the block {block}. Copy the Hugging Face cache from a machine "
-                    f"that has them, or leave the block out with {others}."
+                    f"that has them, or leave the block out with {shlex.quote(f'blocks=[{others}]')}."
                 ) from error
             raise InputError(
                 f"The block {block!r} is not rgb, flow, idt or one of `features`. As a timm model: {error}"

@@ -55,8 +55,7 @@ def run_tables(arguments: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
             folder = config.output_dir and str(Path(config.output_dir, f"{backbone}-split{split}"))
             run = train(replace(config, output_dir=folder, reuse_stages=two_d))
             two_d = two_d or str(run.folder)
-            if run.finished:
-                metrics[backbone].append(run.metrics)
+            metrics[backbone].append(run.metrics)
     return metrics
 
 

@@ -98,6 +98,7 @@ def _new_record(job: Job) -> Record:
     config, cache, data = job.config, job.cache, job.config.data
     _split(job, job.listed)  # a split that cannot be made should not wait for the cache
     streams = check_models(config)
+    fine_tuned = {stream for *_, trained in stages_that_apply(config, streams) for stream in trained}
     blocks = [block for block in config.all_blocks() if block in streams or block not in STREAMS]
     parts = parts_for([*blocks, *streams])
     fps = data.fps or common_rate(video.header.fps for video in job.listed if video.split != "test")
@@ -118,7 +119,6 @@ def _new_record(job: Job) -> Record:
     counts, classes = Counter(video.split for video in videos), sorted({video.label for video in videos})
     sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"
     log.info("\n".join([f"{len(classes)} classes ({shorten(', '.join(classes), 200)}); {sizes}", *notes]))
-    fine_tuned = {stream for *_, trained in stages_that_apply(config, streams) for stream in trained}
     if source and source.record.classes == classes:
         fine_tuned.update(source.record.fine_tuned)
     return Record(

@@ -20,7 +20,7 @@ from actionfuse.backbones import (
     transfer_weights,
 )
 from actionfuse.configs import Config, InputError, StageConfig
-from actionfuse.configs.errors import as_input_error
+from actionfuse.configs.errors import as_input_error, unknown
 from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.module import VideoDataModule
 from actionfuse.datamodules.sharing import Rank
@@ -73,10 +73,14 @@ def _stage_backbone(config: Config, settings: StageConfig) -> dict[str, Any] | N
     own, simpler = config.backbone["name"], settings.backbone.get("name", config.backbone["name"])
     with as_input_error():
         cls, simpler_cls = backbone_class(own), backbone_class(simpler)
+    known = ["name", *backbone_arguments(simpler)]
+    for key in settings.backbone:
+        if key not in known:
+            raise unknown("stage backbone setting", key, known)
     # Only the built-in ResNets are known to share their parameter names and shapes.
     if simpler != own and issubclass(cls, simpler_cls) and cls in (TResNet, STResNet, STMultiplier):
         arguments = config.backbone | settings.backbone
-        shared = {key: value for key, value in arguments.items() if key in ("name", *backbone_arguments(simpler))}
+        shared = {key: value for key, value in arguments.items() if key in known}
         return None if config.init_from else shared
     if simpler != own and issubclass(cls, STResNet):  # its streams cannot be trained apart
         return None
@@ -129,5 +133,7 @@ def fit_stage(
         trainer.fit(ActionModule(network, stage.settings), datamodule=data, ckpt_path=resume, weights_only=True)
     except MisconfigurationException as error:
         raise InputError(f"Lightning refuses the trainer settings: {error}") from error
-    if not stage.checkpoint.exists():
+    if not trainer.global_step:
         raise InputError("The trainer settings allow no training step. For no fine-tuning, choose recipe=frozen.")
+    if not stage.checkpoint.exists():
+        raise InputError(f"This node cannot see {stage.checkpoint}. Give an output_dir that all nodes share.")

@@ -46,6 +46,8 @@ def test_any_path_is_taken_as_typed_and_survives_storing(path):
         ("train.streams=[rbg]", "Unknown stream 'rbg'"),
         ("train.dropout.rgb=50", "below 1"),
         ("trainer.strategy=ddp_spawn", "not supported"),
+        ("trainer.strategy=deepspeed_stage_2", "not supported"),
+        ("trainer.max_steps=0", "no training step"),
         ("seed=1,2", "-m"),
         ("resnet", "key=value"),
     ],

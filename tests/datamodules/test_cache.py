@@ -1,5 +1,7 @@
 import errno
+import os
 import shutil
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -7,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import faults
+import numpy as np
 import pytest
 from videos import action, encode, write_actions
 
@@ -120,3 +123,13 @@ def test_ranks_share_a_failure_and_a_later_run_tries_again(tmp_path, monkeypatch
     assert len(attempts) == 2
     assert [cache.left_out for cache in ranks] == [{"rise/0.mp4": "it hung", "sink/0.mp4": "it hung"}] * 3
     assert len(Cache(tmp_path / "cache").inspect(videos)) == 2
+
+
+def test_a_worker_is_kept_when_a_later_video_needs_more_memory(tmp_path):
+    def hold(_, megabytes):
+        sys.held = np.ones(megabytes << 20, np.uint8)
+        time.sleep(1.1 * bool(megabytes))  # loky looks once a second
+        return os.getpid()
+
+    with Workers() as workers:
+        assert len({workers.run(hold, tmp_path, megabytes) for megabytes in (0, 400, 0)}) == 1

@@ -111,6 +111,7 @@ def test_awkward_names_and_unreadable_files(actions, settings, command, tmp_path
     [
         (["data.root=nowhere"], "there is no folder"),
         (["backbone.widht=3"], "no argument 'widht'"),
+        (["stages.main.backbone.widht=3"], "'widht'. Did you mean width"),
         (["blocks=[rgb,flwo]"], "'flwo' is not rgb, flow, idt"),
         (["init_from=nowhere"], "not a run folder"),
         (["trainer.num_nodes=2"], "torchrun or srun"),
