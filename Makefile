@@ -8,7 +8,7 @@ train: .venv/.installed
 	$(BIN)/python train.py backbone=t_resnet
 
 test: .venv/.installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/.installed-dev links
 	$(BIN)/ruff check .

@@ -8,3 +8,4 @@ defaults:
   - recipe: cpu
   - optional schedule: ${recipe}_${backbone}
   - data: demo
+  - optional epochs: ${data}_${recipe}

@@ -6,6 +6,8 @@ import pytest
 
 # `python -m pytest` puts the checkout on the path, where our kernels/ would hide the one that transformers needs.
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != Path(__file__).resolve().parents[1]]
+# Two tests run at once, and torch's idle threads would otherwise spin on the other's core.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")
 
 
 @pytest.fixture(scope="session")
