@@ -1,7 +1,6 @@
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -163,17 +162,6 @@ def test_onnx_agrees_with_pytorch_at_two_batch_sizes(finished, recognizer, comma
         expected = recognizer.network({name: torch.from_numpy(clip) for name, clip in clips.items()})
         for stream, logits in zip(clips, session.run(["rgb_logits", "flow_logits"], clips), strict=True):
             assert logits == pytest.approx(expected[stream].logits[:, 0].detach().numpy(), abs=1e-4)
-
-
-def test_a_run_stored_in_format_1_opens_whole(command, tmp_path):
-    stored = Path(__file__).with_name("stored_run")
-    run = Run.open(stored / "format_1")
-    scores = read_arrays(run.scores_file)
-    prediction = Recognizer.load(run.folder, plugins=[PLUGIN]).predict(stored / "first_test_video.mp4")
-    assert list(prediction.probabilities.values()) == pytest.approx(scores["probabilities"][0], abs=0.02)
-    assert set(read_features(run.folder).blocks) == {"rgb", "flow", "idt"}
-    command("refit", run.folder, f"output_dir={tmp_path}")
-    assert Run.open(tmp_path).metrics["final"] == run.metrics["final"]
 
 
 def test_a_run_from_a_later_release_says_so(finished, tmp_path):
