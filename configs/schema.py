@@ -187,6 +187,8 @@ class Config:
                 and not (key == "overfit_batches" and value),
                 f"trainer.{key}={value} is not supported. docs/configuration.md lists what is fixed, and why.",
             )
+        if not self.data.flip:
+            self.test.flip = self.frozen.flip = False
         self.schedule()
 
     def all_blocks(self) -> list[str]:
