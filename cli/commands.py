@@ -26,7 +26,7 @@ def train(options: Namespace) -> None:
         compose(arguments)
 
     from actionfuse import lightning_module
-    from actionfuse.datamodules.sharing import Rank
+    from actionfuse.plumbing.sharing import Rank
 
     rank = Rank.from_environment()
     if len(sweep) > 1 and rank.count > 1:
@@ -51,8 +51,8 @@ def refit(options: Namespace) -> None:
 def tables(options: Namespace) -> None:
     compose(["recipe=paper", "data=hmdb51", *options.settings])
 
-    from actionfuse.datamodules.sharing import Rank
     from actionfuse.lightning_module.paper_tables import describe_tables, run_tables
+    from actionfuse.plumbing.sharing import Rank
 
     if Rank.from_environment().count > 1:
         raise InputError("The tables cannot run under torchrun or srun. Use trainer.devices=N.")
@@ -96,7 +96,7 @@ def predict(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> None:
-    from actionfuse.datamodules.progress import show_log
+    from actionfuse.plumbing.progress import show_log
     from actionfuse.recognizer import evaluation
     from actionfuse.recognizer.results import describe_score, percent
 

@@ -17,8 +17,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from actionfuse.configs.errors import InputError, unknown
 from actionfuse.configs.schema import Config, StageConfig
+from actionfuse.plumbing.errors import InputError, unknown
 
 FOLDER = Path(__file__).parent
 GROUPS = ("backbone", "data", "recipe", "trainer", "mkl")

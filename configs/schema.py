@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from actionfuse.configs.errors import InputError, unknown
+from actionfuse.plumbing.errors import InputError, unknown
 
 STREAMS = ("rgb", "flow")
 UNSUPPORTED_PREFIXES = {

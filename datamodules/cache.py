@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from actionfuse.configs.errors import InputError
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.decoding import Header, UnreadableVideo, read_header
-from actionfuse.datamodules.files import file_digest, read_json, value_digest, write_json
 from actionfuse.datamodules.isolation import Workers, still_working
-from actionfuse.datamodules.sharing import Rank, share_out
 from actionfuse.datamodules.store import REFERENCE_SIDE, StoredVideo, StoreSettings
+from actionfuse.plumbing.errors import InputError
+from actionfuse.plumbing.files import file_digest, read_json, value_digest, write_json
+from actionfuse.plumbing.sharing import Rank, share_out
 
 FORMAT = 1
 # Rough costs on one laptop core, per pixel of a frame as each part sees it.

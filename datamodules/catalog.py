@@ -5,9 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
-from actionfuse.configs.errors import InputError
 from actionfuse.datamodules.decoding import Header
-from actionfuse.datamodules.files import value_digest
+from actionfuse.plumbing.errors import InputError
+from actionfuse.plumbing.files import value_digest
 
 EXTENSIONS = {
     *(".3g2", ".3gp", ".asf", ".avi", ".divx", ".dv", ".f4v", ".flv", ".gif", ".m2ts", ".m2v", ".m4v", ".mkv", ".mov"),

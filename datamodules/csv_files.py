@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actionfuse.configs.errors import InputError
 from actionfuse.datamodules.catalog import SPLIT_NAMES, Video, normalised
+from actionfuse.plumbing.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import numpy as np
 from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
-from actionfuse.configs.errors import InputError
 from actionfuse.datamodules import hdr
+from actionfuse.plumbing.errors import InputError
 
 MAX_SIDE = 8192
 MAX_ASPECT = 8

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from actionfuse.datamodules.encoding import write_video
-from actionfuse.datamodules.sharing import Rank, share_out
+from actionfuse.plumbing.sharing import Rank, share_out
 
 COLOURS = {"red": (250, 90, 70), "green": (50, 190, 80)}
 MOTIONS = ("rising", "falling", "swaying")

@@ -7,7 +7,7 @@ from pathlib import Path
 import av
 import numpy as np
 
-from actionfuse.datamodules.files import atomic
+from actionfuse.plumbing.files import atomic
 
 
 def write_video(path: Path, images: Iterable[np.ndarray], fps: float) -> None:

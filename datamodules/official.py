@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from actionfuse.configs.errors import InputError
 from actionfuse.datamodules.catalog import Video, find_videos
 from actionfuse.datamodules.csv_files import read_text
+from actionfuse.plumbing.errors import InputError
 
 HMDB51_TAGS = {"0": None, "1": "train", "2": "test"}
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from scipy.cluster.hierarchy import DisjointSet
 
-from actionfuse.configs.errors import InputError
 from actionfuse.datamodules.catalog import Video
+from actionfuse.plumbing.errors import InputError
 
 
 def assign_splits(videos: Sequence[Video], *, test_fraction: float, val_fraction: float, seed: int) -> list[Video]:

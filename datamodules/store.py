@@ -14,9 +14,9 @@ import numpy as np
 from actionfuse import motion
 from actionfuse.configs import DataConfig
 from actionfuse.datamodules.decoding import UnreadableVideo, decode
-from actionfuse.datamodules.files import atomic, read_arrays, write_arrays
 from actionfuse.datamodules.frame_rate import resample
 from actionfuse.datamodules.jpeg_sequence import JpegSequence, JpegWriter
+from actionfuse.plumbing.files import atomic, read_arrays, write_arrays
 
 REFERENCE_SIDE = 256
 FLOW_BOUND = 20  # pixels at the reference side

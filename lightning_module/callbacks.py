@@ -10,9 +10,9 @@ from lightning import Callback, LightningModule, Trainer
 from actionfuse.backbones import fast_dtype
 from actionfuse.configs import MKLConfig
 from actionfuse.datamodules.module import VideoDataModule
-from actionfuse.datamodules.sharing import Rank
 from actionfuse.lightning_module.export import export_network
 from actionfuse.lightning_module.module import ActionModule
+from actionfuse.plumbing.sharing import Rank
 from actionfuse.recognizer.fusion import check_fusion, fuse
 from actionfuse.recognizer.run import Run
 

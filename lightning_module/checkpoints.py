@@ -9,7 +9,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from actionfuse.datamodules.files import write_bytes
+from actionfuse.plumbing.files import write_bytes
 
 
 class AtomicCheckpoints(TorchCheckpointIO):

@@ -8,8 +8,8 @@ from actionfuse.backbones.pretrained import DownloadError
 from actionfuse.configs import Config, InputError
 from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import file_digest
 from actionfuse.lightning_module.stages import starting_network
+from actionfuse.plumbing.files import file_digest
 from actionfuse.recognizer.networks import build_image_model
 from actionfuse.recognizer.own_features import OwnFeatures
 from actionfuse.recognizer.run import Run, image_models

@@ -7,8 +7,8 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from actionfuse.datamodules.progress import progress_bar, show_log
-from actionfuse.datamodules.sharing import Rank
+from actionfuse.plumbing.progress import progress_bar, show_log
+from actionfuse.plumbing.sharing import Rank
 
 # Advice that does not apply: workers and hardware are chosen here, and backbones may freeze modules on purpose.
 LIBRARY_ADVICE = (

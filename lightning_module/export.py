@@ -10,11 +10,11 @@ from threadpoolctl import threadpool_limits
 from actionfuse.backbones import Network
 from actionfuse.configs import ViewsConfig
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import write_arrays
-from actionfuse.datamodules.progress import progress_bar
-from actionfuse.datamodules.sharing import Rank, once
 from actionfuse.datamodules.store import StoredVideo
 from actionfuse.motion import FisherEncoder
+from actionfuse.plumbing.files import write_arrays
+from actionfuse.plumbing.progress import progress_bar
+from actionfuse.plumbing.sharing import Rank, once
 from actionfuse.recognizer.extractors import fisher_extractor, image_extractor
 from actionfuse.recognizer.features import export_features
 from actionfuse.recognizer.networks import NetworkExtractor, weights_digest

@@ -13,7 +13,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from actionfuse.configs import Config, InputError, compose
 from actionfuse.datamodules.isolation import exit_with
-from actionfuse.datamodules.sharing import Rank
+from actionfuse.plumbing.sharing import Rank
 
 
 def configure(arguments: Sequence[str] = ()) -> Config:

@@ -9,18 +9,18 @@ from textwrap import shorten
 
 from actionfuse.backbones import backbone_class, load_plugins
 from actionfuse.configs import Config, InputError
-from actionfuse.configs.errors import as_input_error
 from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.frame_rate import common_rate
 from actionfuse.datamodules.listing import list_videos
-from actionfuse.datamodules.sharing import Rank, once
 from actionfuse.datamodules.splits import assign_splits, check_classes, split_notes
 from actionfuse.datamodules.store import StoredVideo, StoreSettings, parts_for
 from actionfuse.lightning_module.checks import check_models, check_outside_data, check_own_features, input_digests
 from actionfuse.lightning_module.stages import stages_that_apply
+from actionfuse.plumbing.errors import as_input_error
+from actionfuse.plumbing.files import value_digest
+from actionfuse.plumbing.sharing import Rank, once
 from actionfuse.recognizer.fusion import check_fusion
 from actionfuse.recognizer.identity import check_same, essentials, storable
 from actionfuse.recognizer.networks import build_image_model, save_weights

@@ -20,14 +20,14 @@ from actionfuse.backbones import (
     transfer_weights,
 )
 from actionfuse.configs import Config, InputError, StageConfig
-from actionfuse.configs.errors import as_input_error, unknown
-from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.module import VideoDataModule
-from actionfuse.datamodules.sharing import Rank
 from actionfuse.lightning_module.checkpoints import EpochCheckpoints, FinalCheckpoint, read_stage
 from actionfuse.lightning_module.console import StageProgress
 from actionfuse.lightning_module.module import ActionModule
 from actionfuse.lightning_module.trainer import build_trainer
+from actionfuse.plumbing.errors import as_input_error, unknown
+from actionfuse.plumbing.files import value_digest
+from actionfuse.plumbing.sharing import Rank
 from actionfuse.recognizer.identity import essentials
 from actionfuse.recognizer.networks import build_network
 from actionfuse.recognizer.run import Run

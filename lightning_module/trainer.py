@@ -19,9 +19,9 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from actionfuse.backbones import fast_dtype
 from actionfuse.configs import InputError
-from actionfuse.datamodules.sharing import Rank
 from actionfuse.lightning_module.checkpoints import AtomicCheckpoints
 from actionfuse.lightning_module.hardware import local_devices
+from actionfuse.plumbing.sharing import Rank
 
 
 class PromptTermination(Callback):

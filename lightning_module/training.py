@@ -15,9 +15,7 @@ from actionfuse.backbones import load_plugins
 from actionfuse.configs import Config, to_config
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import write_json
 from actionfuse.datamodules.module import VideoDataModule
-from actionfuse.datamodules.sharing import Rank, once
 from actionfuse.datamodules.store import StoredVideo
 from actionfuse.lightning_module.callbacks import FeatureExport, MKLFusion
 from actionfuse.lightning_module.checkpoints import read_stage
@@ -27,6 +25,8 @@ from actionfuse.lightning_module.hardware import launch, local_devices
 from actionfuse.lightning_module.preparation import Job, find_job, prepare
 from actionfuse.lightning_module.stages import fit_stage, plan_stages, starting_network
 from actionfuse.lightning_module.trainer import build_trainer
+from actionfuse.plumbing.files import write_json
+from actionfuse.plumbing.sharing import Rank, once
 from actionfuse.recognizer.features import FEATURES, features_file, write_features
 from actionfuse.recognizer.fusion import fuse
 from actionfuse.recognizer.networks import clip_format, inference_dtype, save_weights

@@ -8,7 +8,7 @@ import numpy as np
 from actionfuse.configs import DataConfig, InputError
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.listing import list_videos
-from actionfuse.datamodules.progress import progress_bar
+from actionfuse.plumbing.progress import progress_bar
 from actionfuse.recognizer.prediction import Recognizer
 from actionfuse.recognizer.results import describe_left_out
 from actionfuse.recognizer.scoring import score

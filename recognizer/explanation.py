@@ -10,11 +10,11 @@ import torch
 from sklearn.preprocessing import normalize
 
 from actionfuse.backbones import Network, StreamOutput, grad_cam
-from actionfuse.configs.errors import as_input_error
 from actionfuse.datamodules.clips import load_clip, view_layout
 from actionfuse.datamodules.encoding import write_video
 from actionfuse.datamodules.sampling import Box
 from actionfuse.datamodules.store import StoredVideo
+from actionfuse.plumbing.errors import as_input_error
 from actionfuse.recognizer.features import read_features
 from actionfuse.recognizer.networks import clip_format
 from actionfuse.recognizer.run import Run

@@ -10,10 +10,10 @@ import torch
 
 from actionfuse.backbones import Network, backbone_class, load_plugins
 from actionfuse.configs import InputError
-from actionfuse.configs.errors import as_input_error
-from actionfuse.datamodules.files import read_arrays
 from actionfuse.datamodules.store import StoredVideo
 from actionfuse.motion import FisherEncoder
+from actionfuse.plumbing.errors import as_input_error
+from actionfuse.plumbing.files import read_arrays
 from actionfuse.recognizer.features import FEATURES, Outputs
 from actionfuse.recognizer.networks import NetworkExtractor, build_image_model, build_network, inference_dtype
 from actionfuse.recognizer.run import Run

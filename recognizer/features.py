@@ -9,8 +9,8 @@ import numpy as np
 
 from actionfuse.configs import InputError
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import read_arrays, value_digest, write_arrays
-from actionfuse.datamodules.sharing import Rank, share_out
+from actionfuse.plumbing.files import read_arrays, value_digest, write_arrays
+from actionfuse.plumbing.sharing import Rank, share_out
 from actionfuse.recognizer.run import Run, file_name
 
 FEATURES, LOGITS = "features.", "logits."

@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import softmax
 
 from actionfuse.configs import InputError, MKLConfig
-from actionfuse.configs.errors import as_input_error, unknown
 from actionfuse.configs.schema import STREAMS
-from actionfuse.datamodules.files import atomic, write_arrays, write_json
-from actionfuse.datamodules.progress import progress_bar
 from actionfuse.kernels import MKLClassifier, check_solver, reuse_kernels
+from actionfuse.plumbing.errors import as_input_error, unknown
+from actionfuse.plumbing.files import atomic, write_arrays, write_json
+from actionfuse.plumbing.progress import progress_bar
 from actionfuse.recognizer.features import Features, read_features
 from actionfuse.recognizer.run import Run
 from actionfuse.recognizer.scoring import score

@@ -11,10 +11,10 @@ import torch
 
 from actionfuse.backbones import Network, build_backbone, fast_dtype, for_inference
 from actionfuse.configs import Config, ViewsConfig
-from actionfuse.configs.errors import as_input_error
 from actionfuse.datamodules.clips import ClipFormat, fixed_views
-from actionfuse.datamodules.files import write_bytes
 from actionfuse.datamodules.store import StoredVideo
+from actionfuse.plumbing.errors import as_input_error
+from actionfuse.plumbing.files import write_bytes
 from actionfuse.recognizer.features import FEATURES, LOGITS, Outputs
 
 IMAGE_MODEL_ALIASES = {"dinov2": "vit_small_patch14_dinov2.lvd142m"}

@@ -12,8 +12,8 @@ from torch import nn
 
 from actionfuse.backbones import Network
 from actionfuse.configs import InputError
-from actionfuse.datamodules.files import atomic
 from actionfuse.datamodules.store import FLOW_BOUND, NO_MOTION, REFERENCE_SIDE
+from actionfuse.plumbing.files import atomic
 from actionfuse.recognizer.extractors import open_network
 from actionfuse.recognizer.networks import clip_format
 from actionfuse.recognizer.run import Run

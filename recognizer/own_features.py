@@ -9,7 +9,7 @@ import numpy as np
 from actionfuse.configs import InputError
 from actionfuse.datamodules.catalog import EXTENSIONS, Video, normalised
 from actionfuse.datamodules.csv_files import read_rows
-from actionfuse.datamodules.files import read_arrays
+from actionfuse.plumbing.files import read_arrays
 
 # A numeric label among the features would leak the answer.
 NOT_FEATURES = {"path", "label", "class", "split", "group", "start", "end"}

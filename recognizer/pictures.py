@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.files import write_json
 from actionfuse.datamodules.store import REFERENCE_SIDE, StoredVideo, with_short_side
 from actionfuse.motion import draw_trajectories
+from actionfuse.plumbing.files import write_json
 from actionfuse.recognizer.run import Run
 
 STRIP_FRAMES, STRIP_SIDE = 3, 96

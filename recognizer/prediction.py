@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from actionfuse.configs import InputError
-from actionfuse.configs.errors import as_input_error, unknown
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.decoding import read_header
-from actionfuse.datamodules.progress import progress_bar
 from actionfuse.datamodules.store import StoredVideo
+from actionfuse.plumbing.errors import as_input_error, unknown
+from actionfuse.plumbing.progress import progress_bar
 from actionfuse.recognizer.features import FEATURES, named
 from actionfuse.recognizer.own_features import OwnFeatures
 from actionfuse.recognizer.run import Run

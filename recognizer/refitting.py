@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from actionfuse.configs import InputError, override
-from actionfuse.configs.errors import unknown
 from actionfuse.configs.schema import STREAMS
-from actionfuse.datamodules.files import value_digest
 from actionfuse.datamodules.store import parts_for
+from actionfuse.plumbing.errors import unknown
+from actionfuse.plumbing.files import value_digest
 from actionfuse.recognizer.fusion import check_fusion, fuse
 from actionfuse.recognizer.identity import check_same, essentials, storable
 from actionfuse.recognizer.report import write_report

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from actionfuse.datamodules.files import read_arrays, read_json, write_bytes
+from actionfuse.plumbing.files import read_arrays, read_json, write_bytes
 from actionfuse.recognizer import results
 from actionfuse.recognizer.run import Run
 from actionfuse.recognizer.scoring import wilson_interval

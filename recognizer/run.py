@@ -14,8 +14,8 @@ from filelock import FileLock, Timeout
 
 from actionfuse.configs import Config, InputError, to_config
 from actionfuse.configs.schema import STREAMS
-from actionfuse.datamodules.files import atomic, read_json, write_json
 from actionfuse.datamodules.store import StoreSettings
+from actionfuse.plumbing.files import atomic, read_json, write_json
 
 FORMAT = 1
 

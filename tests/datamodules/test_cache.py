@@ -17,10 +17,10 @@ from actionfuse.configs import InputError
 from actionfuse.datamodules import UnreadableVideo
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import list_folder
-from actionfuse.datamodules.files import atomic
 from actionfuse.datamodules.isolation import Workers
-from actionfuse.datamodules.sharing import Rank, share_out
 from actionfuse.datamodules.store import StoreSettings
+from actionfuse.plumbing.files import atomic
+from actionfuse.plumbing.sharing import Rank, share_out
 
 SETTINGS = StoreSettings("pyav", 30.0, 48, 48, 100)
 PARTS = ["rgb", "flow"]

@@ -4,8 +4,8 @@ import pytest
 import torch
 from lightning import Callback
 
-from actionfuse.datamodules.files import read_arrays
 from actionfuse.lightning_module import configure, train
+from actionfuse.plumbing.files import read_arrays
 from actionfuse.recognizer import Recognizer
 
 pytestmark = pytest.mark.gpu

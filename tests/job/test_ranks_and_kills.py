@@ -11,7 +11,7 @@ import pytest
 from jobs import PLUGIN, TRAIN_PY, python
 from videos import write_actions
 
-from actionfuse.datamodules.files import read_json
+from actionfuse.plumbing.files import read_json
 from actionfuse.recognizer import Run, read_features
 
 PROBED = f"plugins=[{PLUGIN},{PLUGIN.with_name('probes.py')}]"

@@ -11,8 +11,8 @@ from jobs import PLUGIN, RESNET_18, SIZES, TRAIN_PY, python
 from videos import action, encode
 
 from actionfuse.configs import InputError, compose
-from actionfuse.datamodules.files import read_arrays
 from actionfuse.lightning_module import train
+from actionfuse.plumbing.files import read_arrays
 from actionfuse.recognizer import Recognizer, Run, read_features
 
 

@@ -10,7 +10,7 @@ from videos import action, encode, encode_hdr
 
 from actionfuse.configs import InputError
 from actionfuse.datamodules import hdr, read_video
-from actionfuse.datamodules.files import read_arrays
+from actionfuse.plumbing.files import read_arrays
 from actionfuse.recognizer import Recognizer, Run, read_features
 from actionfuse.recognizer.scoring import calibration_error, wilson_interval
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from loky import cpu_count
 
-from actionfuse.datamodules.progress import progress_bar
+from actionfuse.plumbing.progress import progress_bar
 
 LOCK_FILES = 256
 

@@ -1,0 +1,1 @@
+"""What any long job needs: errors, whole files, shared work and progress. Nothing here knows of video."""
