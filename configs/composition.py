@@ -1,6 +1,7 @@
 """From `key=value` arguments to a Config. Hydra composes the groups; nothing here loads torch, so a typo fails fast."""
 
 import ast
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, fields, replace
@@ -35,7 +36,7 @@ def compose(arguments: Sequence[str] = (), *, default_recipe: str = "cpu") -> Co
     if "data.root" in given:
         if not (root := given["data.root"]):
             raise InputError("data.root is empty.")
-        choices.setdefault("data", "csv" if root.lower().endswith(".csv") else "folder")
+        choices.setdefault("data", "csv" if is_label_list(root) else "folder")
     # A plugin's class is checked once its file is imported; until then its name and arguments are taken on trust.
     plugin = choices.get("backbone", "t_resnet") not in _options("backbone") and "plugins" in given
     if plugin:
@@ -50,6 +51,12 @@ def compose(arguments: Sequence[str] = (), *, default_recipe: str = "cpu") -> Co
     finally:
         GlobalHydra.instance().hydra = callers
     return _apply(to_config(defaults), given, open_backbone=plugin)
+
+
+def is_label_list(root: str | Path) -> bool:
+    """A file that is not there counts by its extension, so that the error speaks of a file."""
+    path = Path(root).expanduser()
+    return path.is_file() or (not path.exists() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".xlsx"))
 
 
 def override(config: Config, arguments: Sequence[str]) -> Config:
@@ -132,7 +139,8 @@ def _split(argument: str) -> tuple[str, str]:
 
 
 def _is_text(key: str) -> bool:
-    return key in TEXT_KEYS or key.startswith("features.") or (key.startswith("backbone.") and key.endswith("weights"))
+    is_weights = key.startswith("backbone.") and key.endswith("weights")
+    return key in TEXT_KEYS or key.startswith(("features.", "data.columns.")) or is_weights
 
 
 def _parse(key: str, text: str) -> Any:
@@ -158,7 +166,8 @@ def _escaped(value: Any) -> Any:
         return {key: _escaped(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_escaped(item) for item in value]
-    return value.replace("${", "\\${") if isinstance(value, str) else value
+    # Backslashes before `${` escape each other, so they are doubled first.
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 @contextmanager

@@ -29,6 +29,19 @@ def _positive(group: str, settings: object, *names: str) -> None:
 
 
 @dataclass
+class ColumnsConfig:
+    """The header of each column of a label list, where it has none of the usual names."""
+
+    path: str | None = None
+    label: str | None = None
+    split: str | None = None
+    group: str | None = None
+    start: str | None = None
+    end: str | None = None
+    duration: str | None = None
+
+
+@dataclass
 class DataConfig:
     name: str = "folder"
     root: str | None = None
@@ -45,8 +58,11 @@ class DataConfig:
     flow_size: int = 256
     trajectories: int = 4000
     workers: int | None = None
+    columns: ColumnsConfig = field(default_factory=ColumnsConfig)
+    time_unit: str | None = None
 
     def __post_init__(self) -> None:
+        _one_of("data.time_unit", self.time_unit or "seconds", "seconds", "frames", "ms")
         _one_of("data.name", self.name, "demo", "folder", "csv", "hmdb51", "ucf101")
         _one_of("data.decoder", self.decoder, "pyav", "decord")
         _positive("data", self, "fps", "trajectories")
@@ -187,8 +203,6 @@ class Config:
                 and not (key == "overfit_batches" and value),
                 f"trainer.{key}={value} is not supported. docs/configuration.md lists what is fixed, and why.",
             )
-        if not self.data.flip:
-            self.test.flip = self.frozen.flip = False
         self.schedule()
 
     def all_blocks(self) -> list[str]:

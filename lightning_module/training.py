@@ -46,6 +46,8 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
     Under torchrun or srun every rank calls this, and the run is finished when rank 0 returns.
     """
     config, rank = to_config(cfg), Rank.from_environment()
+    if not config.data.flip:
+        config = replace(config, test=replace(config.test, flip=False), frozen=replace(config.frozen, flip=False))
     set_up_console(rank)
     devices = local_devices(config.trainer, rank)
     if config.schedule():  # Lightning checks its arguments; the checks of placement wait for the ranks

@@ -108,3 +108,8 @@ def test_a_typo_is_refused_without_loading_torch():
     result = python("-c", code, "train", "trainer.x=1")
     assert result.stdout.split() == ["1", "False"]
     assert result.stderr.startswith("error: Unknown setting 'trainer.x'")
+
+
+@pytest.mark.parametrize("path", ["a\\${HOME}", "C:\\\\${oc.env:HOME}\\x", "\\\\\\${", "${a}\\"])
+def test_a_backslash_before_an_interpolation_is_text_too(path):
+    assert compose([f"output_dir={path}"]).output_dir == path
