@@ -1,26 +1,33 @@
-"""CSV files as spreadsheets save them."""
+"""Tables as people and spreadsheets save them."""
 
 import csv
 import io
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from actionfuse.datamodules.catalog import SPLIT_NAMES, Video, normalised
+from actionfuse.datamodules.catalog import bare
+from actionfuse.datamodules.workbooks import read_sheets
 from actionfuse.plumbing.errors import InputError
+
+SEPARATORS = ",;\t| "
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+Line = tuple[str, list[str]]  # its place and its cells
 
 
 @dataclass(frozen=True)
 class Row:
     place: str
-    cells: dict[str, str]
-    decimal_comma: bool
+    cells: dict[str, str]  # by the header's names, in lower case
+    decimal_comma: bool = False
 
     def text(self, column: str) -> str:
         if not self.cells[column]:
             raise InputError(f"{self.place}: the {column} is empty.")
+        if "\n" in self.cells[column]:
+            raise InputError(f"{self.place}: the {column} runs over several lines. Is a closing quote missing?")
         return self.cells[column]
 
     def path(self) -> str:
@@ -31,6 +38,11 @@ class Row:
         if self.decimal_comma and "." in text:
             raise InputError(
                 f"{self.place}: {column} is {text!r}, but other numbers have a decimal comma. Use one mark."
+            )
+        if not self.decimal_comma and THOUSANDS.fullmatch(text):
+            raise InputError(
+                f"{self.place}: {column} is {text!r}, which could be {text.replace(',', '')} or "
+                f"{text.replace(',', '.')}. Write it as one of these."
             )
         try:
             value = float(text.replace(",", ".") if self.decimal_comma else text)
@@ -52,61 +64,85 @@ def read_text(file: Path) -> str:
 
 def read_rows(file: Path, required: Sequence[str]) -> list[Row]:
     """The rows under the first line that names the `required` columns, in any case and with any usual separator."""
-    text = read_text(file)
-    for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-        try:
-            lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-        except csv.Error:
-            continue
-        for index, (_, cells) in enumerate(lines):
-            header = [cell.lower() for cell in cells]
-            if set(required) <= set(header):
-                if twice := [name for name in header if name and header.count(name) > 1]:
-                    raise InputError(f"{file} has two columns named {twice[0]}.")
-                body = [line for line in lines[index + 1 :] if any(line[1]) and line[1] != cells]
-                commas = separator != "," and any(re.fullmatch(r"-?\d+,\d+", c) for _, cells in body for c in cells)
-                return [Row(f"{file}, line {n}", _named(f"{file}, line {n}", header, c), commas) for n, c in body]
-    raise InputError(f"{file} has no header line with the column{'s' * (len(required) > 1)} {' and '.join(required)}.")
+    rows = find_rows(file, lambda header: set(required) <= set(header))
+    if rows is None:
+        columns = f"column{'s' * (len(required) > 1)} {' and '.join(required)}"
+        raise InputError(f"{file} has no header line with the {columns}.")
+    return with_decimal_mark(rows, rows[0].cells if rows else ())
 
 
-def list_csv(file: Path, root: Path) -> list[Video]:
-    """Columns path and label, and optionally split, group, start and end. Relative paths start at `root`."""
-    rows = read_rows(file, ("path", "label"))
-    if not rows:
-        raise InputError(f"{file} lists no videos.")
-    has_splits = any(row.cells.get("split") for row in rows)
-    videos: dict[str, Video] = {}
-    spellings: dict[str, str] = {}
-    for row in rows:
-        video = _video(row, root, has_splits)
-        if spellings.setdefault(video.label.casefold(), video.label) != video.label:
-            other = spellings[video.label.casefold()]
-            raise InputError(f"{row.place}: the label {video.label!r} is spelt {other!r} above. Use one spelling.")
-        if videos.setdefault(video.id, video) != video:
-            raise InputError(f"{row.place}: {video.id} is listed above with another label, split or group.")
-    return sorted(videos.values(), key=lambda video: video.id)
+def find_rows(file: Path, is_header: Callable[[list[str]], bool]) -> list[Row] | None:
+    """The rows under the first line that `is_header`, or None if no line is."""
+    if is_workbook(file):
+        tables = {name: _below(iter(lines), is_header) for name, lines in read_sheets(file).items()}
+        if len(names := [name for name, rows in tables.items() if rows]) > 1:
+            raise InputError(f"{file} has a table on the sheets {' and '.join(names)}. Put all rows on one sheet.")
+        return tables[names[0]] if names else None
+    lines = io.StringIO(read_text(file) + "\n\n").readlines()  # an open quote on the last line then spans lines too
+    for separator in SEPARATORS:
+        for skipped, line in enumerate(lines[:200]):
+            if is_header([cell.strip().lower() for cell in split_line(line, separator)]):
+                return _below(_records(file, lines, skipped, separator), is_header)
+    return None
 
 
-def _named(place: str, header: list[str], cells: list[str]) -> dict[str, str]:
-    if any(cells[len(header) :]):
-        raise InputError(f"{place}: more cells than the header has. Put quotes around text that holds the separator.")
-    if any("\n" in cell for name, cell in zip(header, cells, strict=False) if name in ("path", "label", "group")):
-        raise InputError(f"{place}: a cell runs over several lines. Is a closing quote missing?")
-    padded = cells + [""] * len(header)
-    return {name: cell for name, cell in zip(header, padded, strict=False) if name}
+def is_workbook(file: Path) -> bool:
+    return file.suffix.lower() in (".xlsx", ".xlsm")
 
 
-def _video(row: Row, root: Path, has_splits: bool) -> Video:
-    path = Path(row.path()).expanduser()
-    start = row.number("start") if row.cells.get("start") else 0.0
-    end = row.number("end") if row.cells.get("end") else None
-    if start < 0 or (end is not None and end <= start):
-        raise InputError(f"{row.place}: start must be at least 0 and end after it, not {start:g} and {end}.")
-    split = SPLIT_NAMES.get(row.text("split").lower()) if has_splits else None
-    if has_splits and split is None:
-        raise InputError(f"{row.place}: the split is {row.cells['split']!r}, not train, val or test.")
-    name = normalised(path.as_posix())
-    group = normalised(row.cells.get("group") or name)
-    video = Video(name, str(root / path), normalised(row.text("label")), group, split, start, end)
-    return replace(video, id=name + video.span)
+def split_line(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+
+
+def with_decimal_mark(rows: list[Row], columns: Collection[str]) -> list[Row]:
+    """A comma is the decimal mark if some number in `columns` shows that it cannot be a mark of thousands."""
+    cells = (row.cells[column] for row in rows for column in columns)
+    if any(re.fullmatch(r"-?\d+,\d+", cell) and not THOUSANDS.fullmatch(cell) for cell in cells):
+        return [replace(row, decimal_comma=True) for row in rows]
+    return rows
+
+
+def _records(file: Path, lines: list[str], done: int, separator: str) -> Iterator[Line]:
+    reader = csv.reader(lines[done:], delimiter=separator, skipinitialspace=True)
+    skipped, width = done, 0
+    try:
+        for cells in reader:
+            width = width or len(cells)
+            if len(own := lines[done : skipped + reader.line_num]) > 1:
+                list(csv.reader(own, delimiter=separator, skipinitialspace=True, strict=True))
+                if any(_is_like_a_row(line.split(separator), cells, width) for line in own[1:]):
+                    raise csv.Error
+            yield f"{file}, line {done + 1}", cells
+            done += len(own)
+    except csv.Error as error:
+        raise InputError(
+            f'{file}, line {done + 1}: a quote (") opens here and swallows the lines below. Close or remove it.'
+        ) from error
+
+
+def _is_like_a_row(pieces: list[str], row: list[str], width: int) -> bool:
+    """Tells the rows between two stray quotes from the later lines of a comment."""
+    for index, cell in enumerate(row):
+        if "\n" not in cell and bare(cell) != cell:
+            return len(pieces) > max(1, index) and bare(pieces[index].strip()) != pieces[index].strip()
+    return len(pieces) >= width
+
+
+def _below(lines: Iterator[Line], is_header: Callable[[list[str]], bool]) -> list[Row] | None:
+    header: list[str] = []
+    rows = []
+    for place, raw in lines:
+        cells = [cell.strip() for cell in raw]
+        names = [cell.lower() for cell in cells]
+        if not header and is_header(names):
+            header = names
+            if twice := [name for name in header if name and header.count(name) > 1]:
+                raise InputError(f"{place}: two columns are named {twice[0]}.")
+        elif header and any(cells) and names != header:
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"{place}: more cells than the header has. Put quotes around text that holds the separator."
+                )
+            padded = cells + [""] * len(header)
+            rows.append(Row(place, {name: cell for name, cell in zip(header, padded, strict=False) if name}))
+    return rows if header else None

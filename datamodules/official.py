@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
-from actionfuse.datamodules.catalog import Video, find_videos
+from actionfuse.datamodules.catalog import Video, bare, find_videos
 from actionfuse.datamodules.csv_files import read_text
 from actionfuse.plumbing.errors import InputError
 
@@ -40,7 +40,7 @@ def locate(listed: list[Video], root: Path) -> list[Video]:
     """The listed clips found under `root`, by name alone: copies differ in extension, case and folders."""
     files = defaultdict(list)
     for path in find_videos(root):
-        files[path.stem.casefold()].append(path)
+        files[bare(path.name).casefold()].append(path)
     found = []
     for video in listed:
         paths = files[video.id.partition("/")[2].casefold()]
