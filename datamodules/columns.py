@@ -41,8 +41,8 @@ NAMES = {
     ),
     "split": ("split", "subset|set|partition|(data|dataset|traintest)(split)?|fold|phase|stage|mode|usage"),
     "group": ("group", "group(id|name)"),
-    "start": (_time("start|starts|starting|begin|beginning|onset|first"), _time("from|in")),
-    "end": (_time("end|ends|ending|stop|finish|last"), _time("offset|to|until|out")),
+    "start": (_time("start|starts|starting|begin|beginning|onset"), _time("from|in|first")),
+    "end": (_time("end|ends|ending|stop|finish"), _time("offset|to|until|out|last")),
     "duration": (_time("duration|dur"), _time("length|len")),
 }
 TIMES = ("start", "end", "duration")
@@ -100,7 +100,8 @@ def _usual(file: Path, role: str, free: list[str], rows: list[Row], unit: str | 
         if role == "split" and rank:
             names = [name for name in names if any(row.cells[name].lower() in SPLIT_NAMES for row in rows)]
         if role in TIMES:
-            names = [name for name in names if any(re.search(r"\d", row.cells[name]) for row in rows)]
+            sign = r"\d" if rank else "."  # "from" may as well hold a town
+            names = [name for name in names if any(re.search(sign, row.cells[name]) for row in rows)]
             # The same moments in several units: frames are the least exact.
             order = [unit, "seconds", "ms", "minutes", "frames"]
             ranks = {name: order.index(unit_of(name) or unit or "seconds") for name in names}

@@ -14,6 +14,7 @@ from actionfuse.plumbing.errors import InputError
 
 SEPARATORS = ",;\t| "
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+FORMULA = "(?='*[-=+@])"
 Line = tuple[str, list[str]]  # its place and its cells
 
 
@@ -62,6 +63,17 @@ def read_text(file: Path) -> str:
         raise InputError(f"There is no file {file}") from error
 
 
+def opening(file: Path) -> str:
+    """Enough of a file to tell what kind it is, or nothing if it cannot be opened. JSON may show that anywhere."""
+    try:
+        if is_workbook(file):
+            return "\n".join("\t".join(cells) for lines in read_sheets(file).values() for _, cells in lines[:200])
+        with file.open(encoding="utf-8-sig", errors="replace") as text:
+            return text.read(-1 if file.suffix.lower() == ".json" else 20_000)
+    except (InputError, OSError):
+        return ""
+
+
 def read_rows(file: Path, required: Sequence[str]) -> list[Row]:
     """The rows under the first line that names the `required` columns, in any case and with any usual separator."""
     rows = find_rows(file, lambda header: set(required) <= set(header))
@@ -92,6 +104,15 @@ def is_workbook(file: Path) -> bool:
 
 def split_line(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True))
+
+
+def guarded(text: str) -> str:
+    """With the apostrophe that keeps a spreadsheet from running it as a formula."""
+    return re.sub(f"^{FORMULA}", "'", text)
+
+
+def unguarded(text: str) -> str:
+    return re.sub(f"^'{FORMULA}", "", text)
 
 
 def with_decimal_mark(rows: list[Row], columns: Collection[str]) -> list[Row]:

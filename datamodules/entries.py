@@ -34,6 +34,7 @@ class Entry:
     group: str = ""
     split: str | None = None
     may_be_frames: bool = False  # whole numbers in no stated unit
+    aliases: tuple[str, ...] = ()  # other paths or names that the video may have
 
     def video(self, name: str, path: Path, header: Header) -> Video:
         start, end = self.start.at(header.fps), None if self.end is None else self.end.at(header.fps)
@@ -66,7 +67,7 @@ class Headers(dict[Path, Header]):
 
     def __missing__(self, path: Path) -> Header:
         try:
-            self[path] = read_header(path)
+            self[path] = read_header(path, self.fps or 30) if path.is_dir() else read_header(path)
         except UnreadableVideo:
             self[path] = UNREAD
         return self[path]

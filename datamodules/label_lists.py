@@ -6,7 +6,7 @@ from pathlib import Path
 from actionfuse.configs import DataConfig
 from actionfuse.datamodules import columns, kinetics
 from actionfuse.datamodules.catalog import EXTENSIONS, SPLIT_NAMES, UNREAD, Video, bare, normalised, some
-from actionfuse.datamodules.csv_files import Row, find_rows, is_workbook, with_decimal_mark
+from actionfuse.datamodules.csv_files import Row, find_rows, is_workbook, unguarded, with_decimal_mark
 from actionfuse.datamodules.entries import Entry, Headers, Time, overruns
 from actionfuse.datamodules.lookup import Lookup
 from actionfuse.datamodules.plain_lists import read_plain_list
@@ -81,7 +81,9 @@ def _entry(row: Row, names: dict[str, str], units: dict[str, str | None]) -> Ent
         return row.text(names[role]) if role in names and row.cells[names[role]] else ""
 
     path = row.text(names["path"]).replace("\\", "/")
-    written = {role: names[role] for role in columns.TIMES if text(role).lower() not in NO_TIME}
+    # Beside a time, "n/a" is a time that is not known, and not the video's own start or end.
+    timed = any(text(role).lower() not in NO_TIME for role in columns.TIMES)
+    written = {role: names[role] for role in columns.TIMES if timed and text(role)}
     if "end" in written:
         written.pop("duration", None)
     times = {role: read_time(row, name, units[name]) for role, name in written.items()}
@@ -94,7 +96,7 @@ def _entry(row: Row, names: dict[str, str], units: dict[str, str | None]) -> Ent
         not units[name] and ":" not in row.cells[name] and times[role].seconds % 1 == 0
         for role, name in written.items()
     )
-    return Entry(row.place, path, text("label"), start, end, text("group"), split, may_be_frames)
+    return Entry(row.place, path, unguarded(text("label")), start, end, text("group"), split, may_be_frames)
 
 
 def _spelt_alike(entries: list[Entry]) -> list[Entry]:

@@ -25,10 +25,13 @@ class Lookup:
     def find(self, written: str, place: str, *, whole: bool = False) -> Path | None:
         """The video of that name with the most folders in common, or with all of them if `whole`.
 
-        Case and extension only settle ties: copies are often converted.
+        Case, extension and spaces for underscores only settle ties: copies and uploads change them.
         """
         key, name = _key(written), PurePosixPath(written).name
-        scores = {path: (shared_tail(written, path), path.name == name) for path in self.by_name.get(key[0], [])}
+        scores = {
+            path: (_shared_tail(written, path), name in (path.name, bare(path.name)))
+            for path in self.by_name.get(key[0], [])
+        }
         best = [path for path, score in scores.items() if score == max(scores.values())]
         if not best or (whole and scores[best[0]][0] < len(key)):
             return None
@@ -37,12 +40,12 @@ class Lookup:
         return best[0]
 
 
-def shared_tail(written: str, path: Path) -> int:
+def _shared_tail(written: str, path: Path) -> int:
     """How many parts the two have in common, from the name up."""
     pairs = zip(_key(written), _key(path.as_posix()), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
 
 
 def _key(path: str) -> list[str]:
-    *folders, name = PurePosixPath(normalised(path).casefold()).parts or ("",)
+    *folders, name = PurePosixPath(normalised(path).casefold().replace(" ", "_")).parts or ("",)
     return [bare(name), *reversed(folders)]

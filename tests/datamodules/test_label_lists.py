@@ -101,6 +101,7 @@ def test_long_clock_times_and_proven_decimal_commas(read):
         pytest.param('path,label,note\na.mp4,x,"oh\n' + "b.mp4,x,\n" * 20000, "line 2: a quote", id="long"),
         ("path,label,start\na.mp4,x,1:75", "line 2: start is '1:75'"),
         ("path,label,start\na.mp4,x,00:00:01:12", "line 2: start is '00:00:01:12'"),
+        ("path,label,start,end\nb.mp4,x,NA,NA\na.mp4,x,n/a,1", "line 3: start is 'n/a'"),
         ("path,label,start,end\na.mp4,x,2,1", "line 2: start must"),
         ("path\tlabel\tstart\tend\nb.mp4\tx\t900\t1,200", "line 2: end is '1,200', which could be 1200 or 1.200"),
         ("path,label,start,end\na.mp4,x,0,30", "line 2: the end, 30 s, is past .* 4.00 s .*time_unit=frames"),
