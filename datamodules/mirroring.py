@@ -1,0 +1,134 @@
+"""Whether a mirrored video still belongs to its class.
+
+A class may well prefer one side. Mirroring harms only if another class is its opposite: the two differ clearly in some
+cue, and mirroring one of them would undo most of that difference.
+"""
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from actionfuse.datamodules.catalog import Video
+from actionfuse.datamodules.groups import gathered
+from actionfuse.datamodules.sketch import MOMENTS, MOTION_GRID, Sketch, Sketches
+
+APART = 2  # standard deviations; many videos would otherwise make a mere habit look decisive
+PRIOR = 2  # how many videos a cue's usual spread counts for
+# False alarms are shared among the pairs of classes, within these bounds: many classes must not hide a true pair.
+PAIRS = 15, 45
+
+TIME = np.linspace(-1, 1, MOMENTS)
+PLACE = np.linspace(-1, 1, MOTION_GRID)
+CROSSINGS = np.array([np.linspace(*ends, MOMENTS).round() for ends in combinations(range(MOTION_GRID), 2)], int)
+
+
+class Cue(NamedTuple):
+    measure: Callable[[Sketch], np.ndarray]
+    spread: float  # the usual one within a class, which few videos cannot show
+    alarms: float  # how often chance alone may set it off
+    still: bool = False  # the clips of one scene share it, so they count once
+
+
+def mirror_keeps_class(videos: Sequence[Video], sketches: Sketches) -> tuple[bool, str]:
+    """The decision, and when it is no, a sentence that says why."""
+    classes = sorted(gathered(videos, lambda video: video.label), key=lambda clips: clips[0].label)
+    for cue in CUES:
+        if pair := _opposites([_summary(cue, clips, sketches) for clips in classes], cue):
+            one, other = (classes[index][0].label for index in pair)
+            return False, f"Videos are not mirrored, because {one!r} and {other!r} seem to differ by left and right."
+    return True, ""
+
+
+def _summary(cue: Cue, clips: Sequence[Video], sketches: Sketches) -> np.ndarray:
+    """(4, values): the count, the mean and variance of what mirroring reverses, and the mean of what it keeps."""
+    samples = gathered(clips, lambda video: video.group if cue.still else video.id)
+    both = np.array([np.mean([_both_ways(cue, sketches[video.id]) for video in sample], 0) for sample in samples])
+    plain, mirrored = both.reshape(len(samples), 2, -1).swapaxes(0, 1)
+    sided = plain - mirrored
+    return np.array(np.broadcast_arrays(len(samples), sided.mean(0), sided.var(0), (plain + mirrored).mean(0)))
+
+
+def _both_ways(cue: Cue, sketch: Sketch) -> list[np.ndarray]:
+    plain = {part: values.astype(np.float32) for part, values in sketch.items()}
+    mirrored = {
+        "thumbnails": plain["thumbnails"][..., ::-1],
+        "colours": plain["colours"][::-1],
+        "pan": plain["pan"] * (-1, 1),
+        "motion": plain["motion"][:, :, ::-1, [2, 1, 0, 3]],
+    }
+    return [cue.measure(plain), cue.measure(mirrored)]
+
+
+def _opposites(summaries: Sequence[np.ndarray], cue: Cue) -> tuple[int, int] | None:
+    """The first pair of classes that a t-test tells apart by side."""
+    count, sided, variance, kept = np.stack(summaries, 1)
+    tests = sided.shape[1] * np.clip(len(count) * (len(count) - 1) / 2, *PAIRS)
+    for one in range(1, len(count)):
+        gap = np.abs(sided[one] - sided[:one])
+        freedom = count[one] + count[:one] - 2 + PRIOR
+        squares = count[one] * variance[one] + count[:one] * variance[:one] + PRIOR * cue.spread**2
+        spread = np.sqrt(squares / freedom)
+        chance = 2 * stdtr(freedom, -gap / spread / np.sqrt(1 / count[one] + 1 / count[:one]))
+        clear = (chance * tests < cue.alarms) & (gap > APART * np.maximum(spread, cue.spread))
+        if (found := (clear & (np.abs(kept[one] - kept[:one]) < gap / 2)).any(1)).any():
+            return int(found.argmax()), one
+    return None
+
+
+def _rightward(sketch: Sketch) -> np.ndarray:
+    """(moments, rows, columns), from -1 to 1 however small the thing that moves."""
+    motion = sketch["motion"]
+    return (motion[..., 0] - motion[..., 2]) / (motion.sum(-1) + 0.02)
+
+
+def _pan(sketch: Sketch) -> np.ndarray:
+    return np.tanh(2 * sketch["pan"][:, 0]).mean()
+
+
+def _crossing(sketch: Sketch) -> np.ndarray:
+    """Rightward motion along the path that has most, so that a busy background does not drown a small object."""
+    return _rightward(sketch)[np.arange(MOMENTS), :, CROSSINGS].mean(1).max()
+
+
+def _out_and_back(sketch: Sketch) -> np.ndarray:
+    return np.tensordot(-np.sign(TIME), _rightward(sketch), 1).max() / MOMENTS
+
+
+def _turning(sketch: Sketch) -> np.ndarray:
+    right, down, left, up = np.moveaxis(sketch["motion"].sum(0), -1, 0)
+    return ((down - up).sum(0) - (right - left).sum(1)) @ PLACE / (sketch["motion"].sum() + 0.1)
+
+
+def _busy_side(sketch: Sketch) -> np.ndarray:
+    columns = sketch["motion"].sum((1, 3))
+    return (columns @ PLACE / (columns.sum(1) + 0.01)).mean()
+
+
+def _progress(sketch: Sketch) -> np.ndarray:
+    """How far the changing part of the picture travels, which shows motion too slow or too fast for flow."""
+    changes = np.abs(sketch["thumbnails"] - np.median(sketch["thumbnails"], 0))
+    columns = np.square((changes - 3).clip(0)).sum(1)
+    return columns @ np.linspace(-1, 1, columns.shape[1]) / (columns.sum(1) + 20) @ TIME / (TIME @ TIME)
+
+
+def _bright_side(sketch: Sketch) -> np.ndarray:
+    return sketch["thumbnails"].mean((0, 1)).reshape(2, -1)[0].mean() / 160
+
+
+def _colours_on_the_left(sketch: Sketch) -> np.ndarray:
+    return np.sqrt(sketch["colours"][0])
+
+
+CUES = (
+    Cue(_crossing, 0.1, 0.15),
+    Cue(_pan, 0.1, 0.02),
+    Cue(_progress, 0.1, 0.02),
+    Cue(_out_and_back, 0.1, 0.02),
+    Cue(_turning, 0.1, 0.02),
+    Cue(_busy_side, 0.1, 0.02),
+    Cue(_bright_side, 0.005, 0.02, still=True),
+    Cue(_colours_on_the_left, 0.02, 0.05, still=True),
+)
