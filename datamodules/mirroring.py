@@ -29,22 +29,26 @@ class Cue(NamedTuple):
     measure: Callable[[Sketch], np.ndarray]
     spread: float  # the usual one within a class, which few videos cannot show
     alarms: float  # how often chance alone may set it off
-    still: bool = False  # the clips of one scene share it, so they count once
+    of_scene: bool = False  # the clips of one scene share it, whatever they show
 
 
 def mirror_keeps_class(videos: Sequence[Video], sketches: Sketches) -> tuple[bool, str]:
     """The decision, and when it is no, a sentence that says why."""
     classes = sorted(gathered(videos, lambda video: video.label), key=lambda clips: clips[0].label)
+    # A group's clips count once for a cue of the scene, unless it has every class and so favours none.
+    neutral = set.intersection(*({video.group for video in clips} for clips in classes))
+    by_scene = [gathered(clips, lambda v: (v.group, v.id if v.group in neutral else "")) for clips in classes]
+    by_clip = [[[video] for video in clips] for clips in classes]
     for cue in CUES:
-        if pair := _opposites([_summary(cue, clips, sketches) for clips in classes], cue):
+        summaries = [_summary(cue, samples, sketches) for samples in (by_scene if cue.of_scene else by_clip)]
+        if pair := _opposites(summaries, cue):
             one, other = (classes[index][0].label for index in pair)
             return False, f"Videos are not mirrored, because {one!r} and {other!r} seem to differ by left and right."
     return True, ""
 
 
-def _summary(cue: Cue, clips: Sequence[Video], sketches: Sketches) -> np.ndarray:
+def _summary(cue: Cue, samples: Sequence[Sequence[Video]], sketches: Sketches) -> np.ndarray:
     """(4, values): the count, the mean and variance of what mirroring reverses, and the mean of what it keeps."""
-    samples = gathered(clips, lambda video: video.group if cue.still else video.id)
     both = np.array([np.mean([_both_ways(cue, sketches[video.id]) for video in sample], 0) for sample in samples])
     plain, mirrored = both.reshape(len(samples), 2, -1).swapaxes(0, 1)
     sided = plain - mirrored
@@ -114,8 +118,9 @@ def _progress(sketch: Sketch) -> np.ndarray:
     return columns @ np.linspace(-1, 1, columns.shape[1]) / (columns.sum(1) + 20) @ TIME / (TIME @ TIME)
 
 
-def _bright_side(sketch: Sketch) -> np.ndarray:
-    return sketch["thumbnails"].mean((0, 1)).reshape(2, -1)[0].mean() / 160
+def _shapes_on_the_left(sketch: Sketch) -> np.ndarray:
+    picture = sketch["thumbnails"].mean(0) / 255
+    return np.split((picture - picture.mean()).reshape(-1, 2, len(picture) // 2, 2).mean((1, 3)), 2, axis=1)[0]
 
 
 def _colours_on_the_left(sketch: Sketch) -> np.ndarray:
@@ -123,12 +128,12 @@ def _colours_on_the_left(sketch: Sketch) -> np.ndarray:
 
 
 CUES = (
-    Cue(_crossing, 0.1, 0.15),
-    Cue(_pan, 0.1, 0.02),
-    Cue(_progress, 0.1, 0.02),
-    Cue(_out_and_back, 0.1, 0.02),
-    Cue(_turning, 0.1, 0.02),
-    Cue(_busy_side, 0.1, 0.02),
-    Cue(_bright_side, 0.005, 0.02, still=True),
-    Cue(_colours_on_the_left, 0.02, 0.05, still=True),
+    Cue(_crossing, 0.12, 0.15),
+    Cue(_pan, 0.12, 0.02),
+    Cue(_progress, 0.25, 0.02),
+    Cue(_out_and_back, 0.12, 0.02),
+    Cue(_turning, 0.12, 0.02),
+    Cue(_busy_side, 0.3, 0.02, of_scene=True),
+    Cue(_shapes_on_the_left, 0.04, 0.02, of_scene=True),
+    Cue(_colours_on_the_left, 0.015, 0.1, of_scene=True),
 )
