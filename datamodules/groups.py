@@ -13,7 +13,7 @@ from actionfuse.datamodules.scenes import find_scenes
 from actionfuse.datamodules.sketch import Sketches
 
 FEW_SCENES = 4
-NEARLY_ALL = 0.9  # of a class, in one group: too little is left to learn from or to score on
+NEARLY_ALL = 0.9  # a class with more than this in one group leaves too little to learn from or to score on
 
 
 def infer_groups(videos: Sequence[Video], sketches: Sketches) -> tuple[list[Video], list[str]]:
@@ -75,10 +75,17 @@ def _regroup(videos: Sequence[Video], sketches: Sketches) -> tuple[dict[str, str
     copies = without(_unsplittable(videos, names_after(copies)), copies)
     by_copy = names_after(copies)
     sources = gathered(videos, lambda video: by_copy[video.group])
-    numbers = find_scenes([[sketches[video.id] for video in source] for source in sources])
-    scene_of = {video.group: str(number) for source, number in zip(sources, numbers, strict=True) for video in source}
+    standards = [
+        {video.group: str(number) for source, number in zip(sources, numbers, strict=True) for video in source}
+        for numbers in find_scenes([[sketches[video.id] for video in source] for source in sources])
+    ]
+    scene_of = min(standards, key=lambda scene_of: len(_unsplittable(videos, scene_of)))
     scenes = gathered((v for v in videos if v.group == file_of(v)), lambda video: scene_of[video.group])
-    names = names_after(copies + without(_unsplittable(videos, names_after(copies + scenes)), scenes))
+    rests = without(_unsplittable(videos, names_after(copies + scenes)), scenes)
+    # Holding out the rest of a scene that one class has left would teach the model that the scene means that class.
+    names = names_after(
+        copies + [r for r, scene in zip(rests, scenes, strict=True) if len(r) > NEARLY_ALL * len(scene)]
+    )
     return names, _notes(videos, names, scene_of)
 
 

@@ -12,10 +12,11 @@ from actionfuse.datamodules.sketch import Sketches
 from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.files import value_digest
 
-# A class may miss its share by this many videos, or by this part of the share if that is less. Exact shares would
-# push old videos across whenever new ones arrive.
-SLACK_VIDEOS = 2
-SLACK_PART = 0.45
+# A class may miss its share by this many videos, or by this part of the share if that is less, times the root of
+# its groups' size. Exact shares would push old videos across whenever new ones arrive.
+SLACK_VIDEOS = 3
+SLACK_PART = 0.48
+LEAST_PART = 0.25
 
 
 def assign_splits(videos: Sequence[Video], *, test_fraction: float, val_fraction: float, seed: int) -> list[Video]:
@@ -107,6 +108,9 @@ def _hold_out(videos: Sequence[Video], split: str, fraction: float, seed: int) -
     training = [video for video in videos if video.split == "train"]
     totals = Counter(video.label for video in training)
     groups = {clips[0].group: Counter(v.label for v in clips) for clips in gathered(training, lambda v: v.group)}
+    squares: Counter[str] = Counter()
+    for counts in groups.values():
+        squares.update({label: n**2 for label, n in counts.items()})
     lots = {group: int(value_digest([seed, split, group])[:12], 16) / 16**12 for group in groups}
     chosen: set[str] = set()
     taken: Counter[str] = Counter()
@@ -123,7 +127,8 @@ def _hold_out(videos: Sequence[Video], split: str, fraction: float, seed: int) -
 
     def miss(label: str, n: int) -> float:
         share = fraction * totals[label]
-        return max(0.0, abs(n - share) - min(SLACK_VIDEOS, SLACK_PART * share)) ** 2
+        slack = min(SLACK_VIDEOS, SLACK_PART * share) * math.sqrt(squares[label] / totals[label])
+        return max(0.0, n - share - slack, max(share - slack, LEAST_PART * share) - n) ** 2
 
     def is_large(group: str) -> bool:
         return any(n > totals[label] / 2 for label, n in groups[group].items())
