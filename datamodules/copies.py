@@ -10,24 +10,24 @@ from actionfuse.datamodules.sketch import MOMENTS, Sketches, unit
 CANDIDATES = 12
 BLOCK = 512
 # A match must be this much closer than the RIVAL-th best, since under a fixed camera all videos match roughly.
-RIVAL, LEAD = 5, 0.4
-IN_STEP, IN_EXACT_STEP = 0.75, 0.98  # correlations of how two videos change
+RIVAL, LEAD, CAREFUL_LEAD = 5, 0.4, 0.25
+IN_STEP, IN_EXACT_STEP = 0.65, 0.98  # correlations of how two videos change
 CODEC_NOISE = 0.04  # between thumbnails of length 1
 
 
 def find_copies(sketches: Sketches, among: Sketches) -> dict[str, str]:
     """For each video that is a copy or a part of one in `among`, or the other way round, that one's id."""
     found: dict[str, str] = {}
-    for copy, original in _pairs(sketches, among, skip_self=False):
+    for copy, original in _pairs(sketches, among, LEAD, skip_self=False):
         found.setdefault(copy, original)
     return found
 
 
-def copy_pairs(sketches: Sketches) -> Iterator[tuple[str, str]]:
-    return _pairs(sketches, sketches, skip_self=True)
+def copy_pairs(sketches: Sketches, *, careful: bool = False) -> Iterator[tuple[str, str]]:
+    return _pairs(sketches, sketches, CAREFUL_LEAD if careful else LEAD, skip_self=True)
 
 
-def _pairs(sketches: Sketches, among: Sketches, *, skip_self: bool) -> Iterator[tuple[str, str]]:
+def _pairs(sketches: Sketches, among: Sketches, lead: float, *, skip_self: bool) -> Iterator[tuple[str, str]]:
     """Each video's matches, the closest first."""
     names, others = sorted(sketches), sorted(among)
     count = min(CANDIDATES, len(others) - skip_self)
@@ -43,7 +43,7 @@ def _pairs(sketches: Sketches, among: Sketches, *, skip_self: bool) -> Iterator[
             np.fill_diagonal(likeness[:, first:], -np.inf)
         for name, video, row in zip(block, videos, likeness, strict=True):
             nearest = np.argpartition(row, -count)[-count:]
-            yield from ((name, others[index]) for index in nearest[_matches(video, _frames(stored[nearest]))])
+            yield from ((name, others[index]) for index in nearest[_matches(video, _frames(stored[nearest]), lead)])
 
 
 def _frames(thumbnails: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def _frames(thumbnails: np.ndarray) -> np.ndarray:
     return unit(pixels - pixels.mean(-1, keepdims=True))
 
 
-def _matches(video: np.ndarray, candidates: np.ndarray) -> np.ndarray:
+def _matches(video: np.ndarray, candidates: np.ndarray, lead: float) -> np.ndarray:
     both_ways = np.array([_compare(video[None], candidates), _compare(candidates, video[None])])
     distance, in_step, offset = both_ways[both_ways[:, 0].argmin(0), :, np.arange(len(candidates))].T
     order = distance.argsort(kind="stable")
@@ -60,7 +60,7 @@ def _matches(video: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     # A still video has no changes to compare, and a blank one nothing at all.
     alike = ((in_step > IN_STEP) & (offset < 1)) | ((distance < CODEC_NOISE) & video.any())
     sure = (in_step > IN_EXACT_STEP) & (offset < 0.3)
-    return order[(sure | (alike & (distance < LEAD * rival)))[order]]
+    return order[(sure | (alike & (distance < lead * rival)))[order]]
 
 
 def _compare(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

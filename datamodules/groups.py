@@ -64,7 +64,9 @@ def _in_order(name: str) -> tuple[str, str]:
 def _regroup(videos: Sequence[Video], sketches: Sketches) -> tuple[dict[str, str], list[str]]:
     """A class is grouped by scene if it can still be split then, else by copies if so, else as it was."""
     by_id = {video.id: video for video in videos}
-    copies = [[by_id[name] for name in pair] for pair in copy_pairs({name: sketches[name] for name in by_id})]
+    careful = len({video.group for video in videos}) < len(videos) / 2  # one false alarm would join whole groups
+    pairs = copy_pairs({name: sketches[name] for name in by_id}, careful=careful)
+    copies = [[by_id[name] for name in pair] for pair in pairs]
 
     def names_after(links: Iterable[Sequence[Video]]) -> dict[str, str]:
         return merged((video.group for video in videos), ([video.group for video in link] for link in links if link))

@@ -102,8 +102,12 @@ def _out_and_back(sketch: Sketch) -> np.ndarray:
 
 
 def _turning(sketch: Sketch) -> np.ndarray:
-    right, down, left, up = np.moveaxis(sketch["motion"].sum(0), -1, 0)
-    return ((down - up).sum(0) - (right - left).sum(1)) @ PLACE / (sketch["motion"].sum() + 0.1)
+    """About the motion's own centre: rising at the right edge is no turn."""
+    motion = sketch["motion"].sum(0)
+    right, down, left, up = np.moveaxis(motion / (motion.sum() + 0.1), -1, 0)
+    weights = right + down + left + up
+    x, y = (PLACE - weights.sum(axis) @ PLACE / (weights.sum() + 1e-9) for axis in (0, 1))
+    return (down - up).sum(0) @ x - (right - left).sum(1) @ y
 
 
 def _busy_side(sketch: Sketch) -> np.ndarray:
