@@ -56,11 +56,14 @@ def _matches(video: np.ndarray, candidates: np.ndarray, lead: float) -> np.ndarr
     both_ways = np.array([_compare(video[None], candidates), _compare(candidates, video[None])])
     distance, in_step, offset = both_ways[both_ways[:, 0].argmin(0), :, np.arange(len(candidates))].T
     order = distance.argsort(kind="stable")
-    rival = distance[order[min(RIVAL, len(order)) - 1]] if len(order) > 1 else 1
+    rank = min(RIVAL, len(order)) - 1
+    nearest = distance < lead * (distance[order[rank]] if rank else 1)
     # A still video has no changes to compare, and a blank one nothing at all.
     alike = ((in_step > IN_STEP) & (offset < 1)) | ((distance < CODEC_NOISE) & video.any())
-    sure = (in_step > IN_EXACT_STEP) & (offset < 0.3)
-    return order[(sure | (alike & (distance < lead * rival)))[order]]
+    # Where only something small moves, the codec's noise hides a copy's nearness, but not its timing.
+    best_timed = (1 - in_step < lead / 2 * np.sort(1 - in_step)[rank]) & (offset < 0.5)
+    exact = (in_step > IN_EXACT_STEP) & (offset < 0.3)  # however many copies there are
+    return order[((nearest & alike) | best_timed | exact)[order]]
 
 
 def _compare(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

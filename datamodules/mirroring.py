@@ -63,7 +63,8 @@ def _both_ways(cue: Cue, sketch: Sketch) -> list[np.ndarray]:
         "pan": plain["pan"] * (-1, 1),
         "motion": plain["motion"][:, :, ::-1, [2, 1, 0, 3]],
     }
-    return [cue.measure(plain), cue.measure(mirrored)]
+    # A signed cue counts one way only, so that a class without any of it is nobody's opposite.
+    return [np.maximum(cue.measure(sketch), 0) for sketch in (plain, mirrored)]
 
 
 def _opposites(summaries: Sequence[np.ndarray], cue: Cue) -> tuple[int, int] | None:
@@ -124,7 +125,7 @@ def _progress(sketch: Sketch) -> np.ndarray:
 
 def _shapes_on_the_left(sketch: Sketch) -> np.ndarray:
     picture = sketch["thumbnails"].mean(0) / 255
-    return np.split((picture - picture.mean()).reshape(-1, 2, len(picture) // 2, 2).mean((1, 3)), 2, axis=1)[0]
+    return np.split((picture - picture.mean() + 1).reshape(-1, 2, len(picture) // 2, 2).mean((1, 3)), 2, axis=1)[0]
 
 
 def _colours_on_the_left(sketch: Sketch) -> np.ndarray:
@@ -133,11 +134,11 @@ def _colours_on_the_left(sketch: Sketch) -> np.ndarray:
 
 CUES = (
     Cue(_crossing, 0.12, 0.15),
-    Cue(_pan, 0.12, 0.02),
-    Cue(_progress, 0.25, 0.02),
+    Cue(_pan, 0.06, 0.02),
+    Cue(_progress, 0.12, 0.02),
     Cue(_out_and_back, 0.12, 0.02),
-    Cue(_turning, 0.12, 0.02),
-    Cue(_busy_side, 0.3, 0.02, of_scene=True),
-    Cue(_shapes_on_the_left, 0.04, 0.02, of_scene=True),
+    Cue(_turning, 0.06, 0.02),
+    Cue(_busy_side, 0.15, 0.02, of_scene=True),
+    Cue(_shapes_on_the_left, 0.04, 0.005, of_scene=True),
     Cue(_colours_on_the_left, 0.015, 0.1, of_scene=True),
 )

@@ -68,6 +68,12 @@ def test_a_class_from_few_scenes_is_named(places, given):
     assert "few scenes: a (3), b (3)" in infer_groups(videos, sketches)[1][-1]
 
 
+def test_a_group_keeps_its_name_as_numbered_clips_are_added(places):
+    sketches = places | {"a/0_10": sketched(wandering(0, 10))}
+    del sketches["a/0_0"], sketches["a/0_1"]
+    assert infer_groups(listed(sketches), sketches)[0][0].group == "a/0_2"
+
+
 def test_dark_scenes_are_told_apart():
     dark = {f"{'ab'[s % 2]}/{s}_{t}": sketched(wandering(s, t) // 12) for s in range(4) for t in range(2)}
     assert all(video.group == video.id[:-1] + "0" for video in infer_groups(listed(dark), dark)[0])

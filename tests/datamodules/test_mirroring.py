@@ -21,7 +21,7 @@ PATHS = {
 
 
 def takes(label, path, *, mirrored=False, scene=None, count=5):
-    rng = np.random.default_rng(list(label.encode()))
+    rng = np.random.default_rng([1, *label.encode()])
 
     def take(r, seed):
         def place(t):
@@ -57,6 +57,15 @@ def test_opposite_pans_are_not_mirrored():
         f"{w}/{n}": sliding([(s * t, 0) for t in range(20)], seed=5 + n * s) for w, s in steps.items() for n in (1, 2)
     }
     assert not decide({name: sketched(frames) for name, frames in pans.items()})[0]
+
+
+def test_a_still_shape_that_leans_one_way_or_the_other_is_noticed():
+    def leaning(step, seed):
+        frames = filmed(lambda _: (0.5, 0), scene=0, seed=seed)
+        frames[:, 18:36, 48 : 48 + 24 * step : step] = frames[:, 36:54, 48 : 48 - 24 * step : -step] = 240
+        return sketched(frames)
+
+    assert not decide({f"{step}/{n}": leaning(step, n) for step in (-1, 1) for n in range(5)})[0]
 
 
 def test_sides_are_noticed_when_two_people_did_everything():
