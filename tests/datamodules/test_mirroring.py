@@ -30,7 +30,7 @@ def takes(label, path, *, mirrored=False, scene=None, count=5):
 
         return sketched(filmed(place, scene=seed if scene is None else scene, seed=seed))
 
-    return {f"{label}/{n}": take(rng.random(), rng.integers(10**6)) for n in range(count)}
+    return {f"{label}/{n}": take((n + rng.random()) / count, rng.integers(10**6)) for n in range(count)}
 
 
 def decide(sketches):
