@@ -4,7 +4,7 @@ A class may well prefer one side. Mirroring harms only if another class is its o
 cue, and mirroring one of them would undo most of that difference.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -39,12 +39,15 @@ def mirror_keeps_class(videos: Sequence[Video], sketches: Sketches) -> tuple[boo
     neutral = set.intersection(*({video.group for video in clips} for clips in classes))
     by_scene = [gathered(clips, lambda v: (v.group, v.id if v.group in neutral else "")) for clips in classes]
     by_clip = [[[video] for video in clips] for clips in classes]
-    for cue in CUES:
-        summaries = [_summary(cue, samples, sketches) for samples in (by_scene if cue.of_scene else by_clip)]
-        if pair := _opposites(summaries, cue):
-            one, other = (classes[index][0].label for index in pair)
-            return False, f"Videos are not mirrored, because {one!r} and {other!r} seem to differ by left and right."
-    return True, ""
+    found = [
+        pair
+        for cue in CUES
+        for pair in _opposites([_summary(cue, s, sketches) for s in (by_scene if cue.of_scene else by_clip)], cue)
+    ]
+    if not found:
+        return True, ""
+    one, other = (classes[index][0].label for index in min(found)[1:])
+    return False, f"Videos are not mirrored, because {one!r} and {other!r} seem to differ by left and right."
 
 
 def _summary(cue: Cue, samples: Sequence[Sequence[Video]], sketches: Sketches) -> np.ndarray:
@@ -67,8 +70,8 @@ def _both_ways(cue: Cue, sketch: Sketch) -> list[np.ndarray]:
     return [np.maximum(cue.measure(sketch), 0) for sketch in (plain, mirrored)]
 
 
-def _opposites(summaries: Sequence[np.ndarray], cue: Cue) -> tuple[int, int] | None:
-    """The first pair of classes that a t-test tells apart by side."""
+def _opposites(summaries: Sequence[np.ndarray], cue: Cue) -> Iterator[tuple[float, int, int]]:
+    """The pairs of classes that a t-test tells apart by side, each after how likely that is by chance."""
     count, sided, variance, kept = np.stack(summaries, 1)
     tests = sided.shape[1] * np.clip(len(count) * (len(count) - 1) / 2, *PAIRS)
     for one in range(1, len(count)):
@@ -78,9 +81,8 @@ def _opposites(summaries: Sequence[np.ndarray], cue: Cue) -> tuple[int, int] | N
         spread = np.sqrt(squares / freedom)
         chance = 2 * stdtr(freedom, -gap / spread / np.sqrt(1 / count[one] + 1 / count[:one]))
         clear = (chance * tests < cue.alarms) & (gap > APART * np.maximum(spread, cue.spread))
-        if (found := (clear & (np.abs(kept[one] - kept[:one]) < gap / 2)).any(1)).any():
-            return int(found.argmax()), one
-    return None
+        for other, value in np.argwhere(clear & (np.abs(kept[one] - kept[:one]) < gap / 2)):
+            yield chance[other, value] * tests, other, one
 
 
 def _rightward(sketch: Sketch) -> np.ndarray:
