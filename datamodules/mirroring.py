@@ -40,13 +40,13 @@ def mirror_keeps_class(videos: Sequence[Video], sketches: Sketches) -> tuple[boo
     by_scene = [gathered(clips, lambda v: (v.group, v.id if v.group in neutral else "")) for clips in classes]
     by_clip = [[[video] for video in clips] for clips in classes]
     found = [
-        pair
+        (cue.of_scene, *pair)  # motion is the surer sign
         for cue in CUES
         for pair in _opposites([_summary(cue, s, sketches) for s in (by_scene if cue.of_scene else by_clip)], cue)
     ]
     if not found:
         return True, ""
-    one, other = (classes[index][0].label for index in min(found)[1:])
+    one, other = (classes[index][0].label for index in min(found)[2:])
     return False, f"Videos are not mirrored, because {one!r} and {other!r} seem to differ by left and right."
 
 
