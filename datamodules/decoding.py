@@ -1,8 +1,8 @@
-"""Upright RGB frames from a video file, one at a time."""
+"""Upright RGB frames from a video file, its bytes, a folder of images or an array, one at a time."""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,15 +11,19 @@ from typing import Any, NamedTuple
 import av
 import cv2
 import numpy as np
-from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
 
 from actionfuse.datamodules import hdr
+from actionfuse.datamodules.frame_times import INSTANT, TimedFrames
+from actionfuse.datamodules.packets import DEFAULT_FPS, Packets
+from actionfuse.datamodules.pixels import IN_SWSCALE, Converter, Orientation
+from actionfuse.datamodules.stills import numbered_images, read_image
 from actionfuse.plumbing.errors import InputError
 
 MAX_SIDE = 8192
 MAX_ASPECT = 8
-MAX_HOURS = 6
+MAX_HOURS = 48
+
+Source = Path | bytes | np.ndarray  # a file or a folder of frames; a file's content; uint8 (T, H, W, 3) RGB
 
 
 class UnreadableVideo(InputError):
@@ -33,12 +37,13 @@ class UnreadableVideo(InputError):
 
 @dataclass(frozen=True)
 class Header:
-    """What a file says of itself: good for estimates and limits, never for counting frames."""
+    """What is known of a video without decoding it. The size is as stored, before any rotation."""
 
     width: int
     height: int
     fps: float
-    seconds: float
+    seconds: float  # to the end of the last frame that is there, whatever the file claims
+    damage: str = ""
 
 
 class Frame(NamedTuple):
@@ -46,102 +51,192 @@ class Frame(NamedTuple):
     image: Callable[[], np.ndarray]  # converted on demand, since a fast video has most of its frames dropped
 
 
-def read_video(path: str | Path, *, decoder: str = "pyav") -> np.ndarray:
+def name_of(source: Source) -> str:
+    return "<array>" if isinstance(source, np.ndarray) else "<bytes>" if isinstance(source, bytes) else str(source)
+
+
+def read_video(source: Source | str, *, decoder: str = "pyav") -> np.ndarray:
     """Every frame as uint8 (T, H, W, 3), RGB and upright. `decode` does the same in constant memory."""
-    images = [frame.image() for frame in decode(Path(path), decoder=decoder)]
-    if not images:
-        raise UnreadableVideo(path, "no frame can be decoded")
-    return np.stack(images)
+    source = Path(source) if isinstance(source, str) else source
+    return np.stack([frame.image() for frame in decode(source, decoder=decoder)])
 
 
-def read_header(path: Path) -> Header:
-    with _opened(path) as (_, _, header):
-        return header
+def read_header(source: Source, fps: float | None = None) -> Header:
+    """`fps` is the rate of a source that has none of its own: an array or a folder."""
+    with _naming(source):
+        if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.is_dir()):
+            return _stills(source, fps)[0]
+        with _opened(source, _ignore) as packets:
+            width, height = packets.stream.width, packets.stream.height
+            return Header(width, height, packets.fps, *TimedFrames(packets).length())
+
+
+def _ignore(phrase: str) -> None:
+    pass
 
 
 def decode(
-    path: Path, *, decoder: str = "pyav", short_side: int | None = None, start: float = 0, end: float | None = None
+    source: Source,
+    *,
+    decoder: str = "pyav",
+    short_side: int | None = None,
+    start: float = 0,
+    end: float | None = None,
+    fps: float | None = None,
+    damaged: Callable[[str], None] = _ignore,
 ) -> Iterator[Frame]:
-    """The frames from `start` up to `end` seconds, with square pixels and at most `short_side` if that is given."""
-    with _opened(path) as (container, stream, header):
-        size = _output_size(header, float(stream.sample_aspect_ratio or 1), short_side)
-        formats = container.format.name.split(",")
-        # AVI stores no presentation times, and what FFmpeg makes up for it is out of order.
-        timed = "avi" not in formats
-        origin = float((stream.start_time or 0) * stream.time_base) if stream.time_base else 0.0
-        # decord cannot open AV1, starts MPEG streams late and flattens HDR to 8 bits: PyAV reads those.
-        use_decord = (
-            decoder == "decord"
-            and not {"mpegts", "mpeg"} & set(formats)
-            and stream.codec_context.codec.canonical_name != "av1"
-            and stream.codec_context.color_trc not in (hdr.PQ, hdr.HLG)
-        )
-        decord_images = _decord_images(path) if use_decord else None
-        if start > 0 and not use_decord and {"mp4", "matroska"} & set(formats) and stream.time_base:
-            container.seek(int((start + origin) / stream.time_base), stream=stream)
+    """The frames from `start` up to `end` seconds, with square pixels and at most `short_side` if that is given.
 
-        reformatter, time, shift = VideoReformatter(), None, 0.0
-        for frame in container.decode(stream):
-            expected = 0.0 if time is None else time + 1 / header.fps
-            stamped = frame.time - origin + shift if timed and frame.pts is not None else expected
-            if time is not None and stamped <= time:  # joined recordings restart their clock
-                shift, stamped = shift + expected - stamped, expected
-            time = stamped
-            if end is not None and time >= end - 1e-6:
-                return
-            if time - start > MAX_HOURS * 3600:
-                raise UnreadableVideo(path, f"it is longer than the limit of {MAX_HOURS} hours")
-            # PyAV still counts the frames for decord, which trusts the header and repeats the last frame to match.
-            if decord_images:
-                image = partial(_resized, next(decord_images), size[::-1] if frame.rotation % 180 else size)
-            else:
-                image = partial(_upright_rgb, frame, size, reformatter)
-            if not start or time >= start - 1e-6:
-                yield Frame(time, image)
+    `fps` is as for `read_header`. `damaged` is given a phrase, once for each kind of damage that is passed over.
+    """
+    said: set[str] = set()
+
+    def note(phrase: str) -> None:
+        if phrase not in said:
+            said.add(phrase)
+            damaged(phrase)
+
+    stop = math.inf if end is None else end
+    with _naming(source):
+        if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.is_dir()):
+            frames = _still_frames(source, fps, short_side, start, stop, note)
+        else:
+            frames = _file_frames(source, decoder, short_side, start, stop, note)
+        is_empty = True
+        for time, image in frames:
+            is_empty = False
+            yield Frame(time, partial(_converted, source, image))
+        if is_empty and not start and end is None:
+            raise ValueError("no frame can be decoded")
+
+
+def check_span(source: Source, seconds: float) -> None:
+    """The limit is on the work asked for: any part of a longer recording can be read."""
+    if seconds > MAX_HOURS * 3600:
+        raise UnreadableVideo(name_of(source), f"{seconds / 3600:.1f} hours are past the limit of {MAX_HOURS} hours")
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream, Header]]:
-    if not path.is_file():
-        raise UnreadableVideo(path, "no such file")
+def _naming(source: Source) -> Iterator[None]:
+    """The steps below give only a reason, as a ValueError."""
     try:
-        # An absolute path cannot be taken for a URL, and a playlist posing as a video may name local files only.
-        with av.open(str(path.absolute()), metadata_errors="ignore", options={"protocol_whitelist": "file"}) as file:
-            stream = file.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None or not stream.width:
-                raise UnreadableVideo(path, "it holds no video that can be decoded")
-            rate = stream.guessed_rate if file.format.name == "avi" else stream.average_rate or stream.guessed_rate
-            header = Header(stream.width, stream.height, float(rate or 30), (file.duration or 0) / av.time_base)
-            _check_limits(path, header)
-            yield file, stream, header
-    except av.FFmpegError as error:
-        raise UnreadableVideo(path, f"it cannot be decoded ({error.strerror})") from error
+        yield
+    except InputError:
+        raise
+    except (av.FFmpegError, OSError) as error:
+        raise UnreadableVideo(name_of(source), f"it cannot be decoded ({error.strerror})") from error
+    except (ValueError, OverflowError) as error:
+        raise UnreadableVideo(name_of(source), str(error)) from error
 
 
-def _check_limits(path: Path, header: Header) -> None:
-    short, long = sorted((header.width, header.height))
+def _converted(source: Source, image: Callable[[], np.ndarray]) -> np.ndarray:
+    with _naming(source):
+        return image()
+
+
+def _check_size(width: int, height: int) -> None:
+    short, long = sorted((width, height))
     if long > MAX_SIDE or long > MAX_ASPECT * short:
-        limits = f"{MAX_SIDE} pixels a side and {MAX_ASPECT}:1"
-        raise UnreadableVideo(path, f"its {header.width}x{header.height} frames are past the limit of {limits}")
-    if header.seconds > MAX_HOURS * 3600:
-        raise UnreadableVideo(path, f"its {header.seconds / 3600:.1f} hours are past the limit of {MAX_HOURS} hours")
+        raise ValueError(
+            f"its {width}x{height} frames are past the limit of {MAX_SIDE} pixels a side and {MAX_ASPECT}:1"
+        )
 
 
-def _output_size(header: Header, pixel_aspect: float, short_side: int | None) -> tuple[int, int]:
+def _output_size(width: int, height: int, pixel_aspect: float, short_side: int | None) -> tuple[int, int]:
     if short_side is None:
-        return header.width, header.height
-    width = header.width * pixel_aspect
-    scale = min(1, short_side / min(width, header.height))
-    return math.floor(width * scale + 0.5), math.floor(header.height * scale + 0.5)
+        return width, height
+    shown_width = width * pixel_aspect
+    scale = min(1, short_side / min(shown_width, height))
+    return math.floor(shown_width * scale + 0.5), math.floor(height * scale + 0.5)
 
 
-def _upright_rgb(frame: av.VideoFrame, size: tuple[int, int], reformatter: VideoReformatter) -> np.ndarray:
-    is_hdr = frame.color_trc in (hdr.PQ, hdr.HLG)
-    pixels = "rgb48le" if is_hdr else "rgb24"
-    image = reformatter.reformat(frame, *size, pixels, interpolation="AREA", threads=1).to_ndarray()
-    if is_hdr:
-        image = hdr.to_standard_range(image, frame.color_trc)
-    return np.ascontiguousarray(np.rot90(image, round(frame.rotation / 90)))
+def _stills(source: Path | np.ndarray, fps: float | None) -> tuple[Header, Callable[[int], np.ndarray | None]]:
+    """The header of a folder or an array, and a reader of its images by index."""
+    fps = DEFAULT_FPS if fps is None else fps
+    if not 0 < fps < math.inf:
+        raise ValueError(f"its frame rate must be a positive number, not {fps}")
+    read: Callable[[int], np.ndarray | None]
+    if isinstance(source, Path):
+        names = numbered_images(source)
+        count, read = len(names), lambda index: read_image(source / names[index])
+    elif source.dtype != np.uint8 or source.ndim != 4 or source.shape[3] != 3 or not source.size:
+        raise ValueError(f"it must be uint8 RGB of shape (T, H, W, 3), not {source.dtype} of shape {source.shape}")
+    else:
+        count, read = len(source), source.__getitem__
+    first = next((image for image in map(read, range(count)) if image is not None), None)
+    if first is None:
+        raise ValueError("it holds no numbered image that can be read")
+    height, width = first.shape[:2]
+    _check_size(width, height)
+    return Header(width, height, float(fps), count / fps), read
+
+
+def _still_frames(
+    source: Path | np.ndarray,
+    fps: float | None,
+    short_side: int | None,
+    start: float,
+    end: float,
+    damaged: Callable[[str], None],
+) -> Iterator[Frame]:
+    header, read = _stills(source, fps)
+    end = min(end, header.seconds)
+    check_span(source, end - start)
+    converter = Converter(_output_size(header.width, header.height, 1, short_side))
+    for index in range(*(max(0, math.ceil((time - INSTANT) * header.fps)) for time in (start, end))):
+        image = read(index)
+        if image is None:
+            damaged("damaged frames were skipped")
+        else:
+            yield Frame(index / header.fps, partial(converter.resized, image))
+
+
+@contextmanager
+def _opened(source: Path | bytes, damaged: Callable[[str], None]) -> Iterator[Packets]:
+    if not isinstance(source, Path | bytes):
+        raise InputError(f"A video must be a Path, bytes or a NumPy array, not {type(source).__name__}.")
+    if isinstance(source, Path) and not source.is_file():
+        raise ValueError("no such file")
+    with closing(Packets(source, damaged)) as packets:
+        _check_size(packets.stream.width, packets.stream.height)
+        yield packets
+
+
+def _file_frames(
+    source: Path | bytes, decoder: str, short_side: int | None, start: float, end: float, damaged: Callable[[str], None]
+) -> Iterator[Frame]:
+    with _opened(source, damaged) as packets:
+        if min(end, packets.claimed_seconds()) - start > MAX_HOURS * 3600:  # a claim alone refuses nothing
+            check_span(source, min(end, read_header(source).seconds) - start)
+        stream = packets.stream
+        size = _output_size(stream.width, stream.height, float(stream.sample_aspect_ratio or 1), short_side)
+        converter, orientation = Converter(size), None
+        decord_images = None
+        if decoder == "decord" and isinstance(source, Path) and _suits_decord(packets):
+            decord_images = _decord_images(source)
+        for time, frame in TimedFrames(packets).since(0 if decord_images else start):
+            if time >= end - INSTANT:
+                return
+            check_span(source, time - start)
+            orientation = orientation or Orientation.of(frame)
+            # PyAV still counts the frames for decord, which trusts the header and repeats the last frame to match.
+            if decord_images and orientation == Orientation():  # decord cannot mirror, and garbles some turns
+                image = partial(_resized, next(decord_images), size)
+            else:
+                image = partial(_upright_rgb, frame, converter, orientation)
+            if not start or time >= start - INSTANT:
+                yield Frame(time, image)
+
+
+def _upright_rgb(frame: av.VideoFrame, converter: Converter, orientation: Orientation) -> np.ndarray:
+    return orientation.apply(converter.rgb(frame))
+
+
+def _suits_decord(packets: Packets) -> bool:
+    """decord cannot open AV1, starts MPEG streams late, flattens HDR to 8 bits and knows few colour matrices."""
+    codec = packets.stream.codec_context
+    is_ordinary = codec.color_trc not in (hdr.PQ, hdr.HLG) and codec.colorspace in IN_SWSCALE
+    return is_ordinary and not packets.mpeg and not packets.raw and codec.codec.canonical_name != "av1"
 
 
 def _resized(image: Any, size: tuple[int, int]) -> np.ndarray:

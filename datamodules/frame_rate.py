@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 
 import cv2
 import numpy as np
@@ -18,22 +19,27 @@ def common_rate(rates: Iterable[float]) -> float:
     return float(min(MAX_FPS, max(1, round(statistics.median_low(rates)))))
 
 
-def resample(frames: Iterable[Frame], fps: float) -> Iterator[tuple[float, np.ndarray]]:
-    """(seconds, image) at about `fps`. Fast stretches lose frames; slow ones gain cross-fades."""
-    kept: tuple[float, np.ndarray] | None = None
+def resample(frames: Iterable[Frame], fps: float) -> Iterator[Frame]:
+    """At about `fps`, each converted on demand and once. Fast stretches lose frames; slow ones gain cross-fades."""
+    kept: Frame | None = None
     previous_time = 0.0
-    for frame in frames:
-        interval, previous_time = (frame.time - previous_time) * fps, frame.time
+    for time, image in frames:
+        interval, previous_time = (time - previous_time) * fps, time
         if kept is None:
-            kept = frame.time, frame.image()
+            kept = Frame(time, cache(image))
             yield kept
             continue
-        steps = (frame.time - kept[0]) * fps
+        steps = (time - kept.time) * fps
         if steps + interval / 2 < 1.05:  # the next frame will be nearer to one step
             continue
-        image = frame.image()
+        frame = Frame(time, cache(image))
         parts = min(round(steps), LONGEST_FILLED_GAP) if steps > SLOWEST_UNCHANGED else 1
-        for share in np.arange(1, parts) / parts:
-            yield kept[0] + share * steps / fps, cv2.addWeighted(kept[1], 1 - share, image, share, 0)
-        kept = frame.time, image
+        for part in range(1, parts):
+            share = part / parts
+            yield Frame(kept.time + share * steps / fps, cache(partial(_cross_fade, kept, frame, share)))
+        kept = frame
         yield kept
+
+
+def _cross_fade(first: Frame, second: Frame, share: float) -> np.ndarray:
+    return cv2.addWeighted(first.image(), 1 - share, second.image(), share, 0)

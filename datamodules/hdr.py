@@ -9,6 +9,11 @@ PQ, HLG = 16, 18  # FFmpeg's transfer characteristics
 REFERENCE_WHITE_NITS = 203
 BT2020_TO_BT709 = np.array([[1.6605, -0.5876, -0.0728], [-0.1246, 1.1329, -0.0083], [-0.0182, -0.1006, 1.1187]])
 BT2020_LUMA = np.array([[0.2627, 0.6780, 0.0593]])
+BT2020_TO_LMS = np.array([[1688, 2146, 262], [683, 2951, 462], [99, 309, 3688]]) / 4096
+LMS_TO_ICTCP = {
+    PQ: np.array([[2048, 2048, 0], [6610, -13613, 7003], [17933, -17390, -543]]) / 4096,
+    HLG: np.array([[2048, 2048, 0], [3625, -7465, 3840], [9500, -9212, -288]]) / 4096,
+}
 
 
 def to_standard_range(signal: np.ndarray, transfer: int) -> np.ndarray:
@@ -18,6 +23,15 @@ def to_standard_range(signal: np.ndarray, transfer: int) -> np.ndarray:
         light *= 1000 * cv2.transform(light, BT2020_LUMA)[..., None] ** 0.2
     relative = cv2.transform(light, BT2020_TO_BT709 / REFERENCE_WHITE_NITS).clip(0, 1)
     return cv2.convertScaleAbs(cv2.pow(relative, 1 / 2.4), alpha=255)
+
+
+def from_ictcp(ictcp: np.ndarray, transfer: int) -> np.ndarray:
+    """float32 (H, W, 3) ICtCp -> BT.2020 signal from 0 to 1. ICtCp is defined for HLG and PQ only."""
+    transfer = HLG if transfer == HLG else PQ
+    table = _light_table(transfer)
+    cones = cv2.transform(ictcp, np.linalg.inv(LMS_TO_ICTCP[transfer])).clip(0, 1)
+    light = cv2.transform(table[(cones * 65535).round().astype(np.uint16)], np.linalg.inv(BT2020_TO_LMS))
+    return np.searchsorted(table, light) / 65535
 
 
 @cache

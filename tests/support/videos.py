@@ -18,22 +18,46 @@ def encode(path, images, **options):
         return thread.submit(_encode, path, images, **options).result()
 
 
-def _encode(path, images, *, codec="libx264", fps=30, options=None, pixels="yuv420p", times=None, prepare=None):
+def _encode(
+    path,
+    images,
+    *,
+    codec="libx264",
+    fps=30,
+    options=None,
+    pixels="yuv420p",
+    times=None,
+    prepare=None,
+    tick=Fraction(1, 1000),
+    muxer=None,
+    format=None,
+):
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w") as container:
+    with av.open(str(path), "w", format, container_options=muxer) as container:
         stream = container.add_stream(codec, Fraction(fps), options or {})
         stream.height, stream.width = images[0].shape[:2]
         stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
         if times is not None:
-            stream.codec_context.time_base = Fraction(1, 1000)
+            stream.codec_context.time_base = tick
         if prepare:
             prepare(stream)
         for index, image in enumerate(images):
             frame = av.VideoFrame.from_ndarray(image, format="rgb48le" if image.dtype == np.uint16 else "rgb24")
             if times is not None:
-                frame.pts, frame.time_base = round(1000 * times[index]), Fraction(1, 1000)
+                frame.pts, frame.time_base = round(times[index] / tick), tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    return path
+
+
+def remux(source, path):
+    """As `ffmpeg -i x.avi -c copy x.mp4` does: decoding times pass for presentation times."""
+    with av.open(str(source), metadata_errors="ignore") as original, av.open(str(path), "w") as copy:
+        stream = copy.add_stream_from_template(original.streams.video[0])
+        for packet in original.demux(video=0):
+            if packet.size:
+                packet.pts, packet.stream = packet.dts, stream
+                copy.mux(packet)
     return path
 
 
