@@ -105,8 +105,13 @@ class TimedFrames:
 
     def _frames(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
         """What comes out for one packet, or at the end for None. None if the decoder refuses it."""
+        codec = self.packets.stream.codec_context
         try:
-            frames = self.packets.stream.codec_context.decode(packet)
+            try:
+                frames = codec.decode(packet)
+            except av.error.BlockingIOError:  # errors left packets in the decoder, and it would never take another
+                codec.flush_buffers()
+                frames = codec.decode(packet)
         except av.FFmpegError:
             self.packets.damaged("damaged frames were skipped")
             return None
