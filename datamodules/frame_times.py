@@ -64,11 +64,12 @@ class TimedFrames:
     def _decoded(self, packets: Iterator[av.Packet], *, seeked: bool) -> Iterator[Timed]:
         step, per_second = self.packets.step, self.packets.per_second
         waiting: list[float] = []  # a heap of the stamps that no frame has taken
-        by_rank, has_key, taken = self.by_rank, not seeked, 0
+        by_rank, has_key, taken, refused = self.by_rank, not seeked, 0, 0
         latest = shown = previous = None
         for packet in chain(packets, [None]):
             frames = self._frames(packet)
             if frames is None:
+                refused += not self.packets.raw  # frames that are lost at the start still take their time
                 continue
             if packet is not None and packet.pts is not None and not packet.is_discard:
                 by_rank = by_rank and (latest is None or packet.pts > latest)  # only true times go back
@@ -84,7 +85,7 @@ class TimedFrames:
             for frame in frames:
                 if shown is None and not seeked and waiting:
                     self.lag = taken - (packet is not None)
-                    self.origin = waiting[0] if self.by_arrival else self.origin
+                    self.origin = waiting[0] - refused * step if self.by_arrival else self.origin
                 stamp: float | None = None if self.by_arrival else frame.pts
                 if by_rank and waiting:
                     while shown is None and len(waiting) <= self.lag and seeked:  # stamps from before the seek
