@@ -1,15 +1,16 @@
 """Early, named errors for bad settings and bad input."""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from actionfuse.kernels.linear_programs import LP_SOLVERS, check_mosek
+from actionfuse.plumbing.compiled import compiled
 
 
 def check_solver(solver: str, lp: str, p: float) -> None:
@@ -84,7 +85,7 @@ def check_kernel(name: str, matrix: np.ndarray) -> None:
         raise ValueError(f"{name} has a negative or all-zero diagonal. A kernel holds similarities, not distances.")
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@partial(compiled, fastmath={"reassoc", "contract"})  # the other flags would assume away NaN
 def _add_asymmetry(matrix: np.ndarray, probe: np.ndarray, difference: np.ndarray) -> None:
     for i in range(len(matrix)):
         row, factor, total = matrix[i], probe[i], 0.0

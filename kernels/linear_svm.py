@@ -9,8 +9,8 @@ import numpy as np
 
 from actionfuse.kernels.descent import descend
 from actionfuse.kernels.problem import MKLSolution, Progress, in_threads, svm_gap, uniform_weights, weight_sharing
-from actionfuse.kernels.smo import compiled
 from actionfuse.kernels.solve import warn_if_short
+from actionfuse.plumbing.compiled import compiled
 
 MAX_PASSES = 60
 EPOCHS_PER_BURST = 10

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 import numba
 import numpy as np
 
+from actionfuse.plumbing.compiled import compiled
+
 MAX_THREADS = 8  # more would only wait for memory and for the interpreter
 
 Item = TypeVar("Item")
@@ -89,7 +91,7 @@ def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> lis
         return list(pool.map(function, items))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled
 def svm_gap(decision: np.ndarray, signs: np.ndarray, costs: np.ndarray, linear: float, square: float) -> float:
     """Primal less dual of an SVM whose dual is `linear - square / 2`.
 

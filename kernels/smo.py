@@ -4,12 +4,11 @@ import numba
 import numpy as np
 
 from actionfuse.kernels.problem import Progress, svm_gap
+from actionfuse.plumbing.compiled import compiled
 
 # The compiler vectorises a maximum of integers but not an argmax, so a score and its position share one integer.
 POSITION = (1 << 20) - 1
 NOTHING = -(1 << 63)
-
-compiled = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
 
 
 class KernelSvm:

@@ -6,8 +6,8 @@ Planes carry a margin of RADIUS pixels, so that a filter along either axis is on
 import cv2
 import numpy as np
 
-from actionfuse.motion.compiled import compiled
 from actionfuse.motion.fields import median_flow, resize_flow
+from actionfuse.plumbing.compiled import compiled
 
 RADIUS, SIGMA = 5, 1.5
 # From the finest level; the last entry serves all coarser ones. The fine levels start close to their answer.

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from actionfuse.motion.compiled import compiled
+from actionfuse.plumbing.compiled import compiled
 
 
 def resize_flow(flow: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from actionfuse.motion.compiled import compiled
+from actionfuse.plumbing.compiled import compiled
 
 PATCH, CELL = 32, 16
 DIRECTIONS = 8

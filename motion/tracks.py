@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from actionfuse.motion.compiled import compiled
 from actionfuse.motion.trajectories import STEPS
+from actionfuse.plumbing.compiled import compiled
 
 SPACING = 5
 # In pixels of the full frame.

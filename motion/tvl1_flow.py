@@ -5,9 +5,9 @@ from itertools import pairwise
 import cv2
 import numpy as np
 
-from actionfuse.motion.compiled import compiled
 from actionfuse.motion.fields import median_flow, resize_flow
 from actionfuse.motion.frames import check_grey, pixel_grid
+from actionfuse.plumbing.compiled import compiled
 
 TAU, LAMBDA, THETA = 0.25, 0.15, 0.3
 SMALLEST_SIDE = 12
