@@ -75,9 +75,10 @@ def panels(count: int, width: int) -> Iterator[slice]:
 
 def distinct_samples(
     blocks: list[np.ndarray], tags: list[np.ndarray], weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows to fit on, sorted by content, and their weights. Copies with equal tags merge; zero weights go.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows to fit on, sorted by content; their weights; and each given row's place among them, or -1.
 
+    Zero weights go, and copies with equal tags merge.
     So a copy cannot be held out from its original, and a weight of 2 means just what a repeated row means.
     """
     keys = np.column_stack(tags + [values[:, :: max(values.shape[1] // 16, 1)] for values in blocks])
@@ -86,7 +87,9 @@ def distinct_samples(
     is_new = np.r_[True, (keys[order[1:]] != keys[order[:-1]]).any(axis=1)]
     for at in np.flatnonzero(~is_new):
         is_new[at] = not all(np.array_equal(values[order[at]], values[order[at - 1]]) for values in blocks)
-    return order[is_new], np.add.reduceat(weights[order], np.flatnonzero(is_new))
+    places = np.full(len(weights), -1)
+    places[order] = np.cumsum(is_new) - 1
+    return order[is_new], np.add.reduceat(weights[order], np.flatnonzero(is_new)), places
 
 
 def _as_features(name: str, values: ArrayLike) -> np.ndarray:

@@ -1,9 +1,12 @@
 """Probabilities from decision values: a softmax with one factor, which cannot change the order of the classes."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+CALIBRATIONS = ("shared", "per_class")
 USUAL_SHARPNESS = 3.0  # for decision values whose margins lie at -1 and 1
 
 
@@ -27,3 +30,14 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
 
     best = minimize_scalar(loss, bounds=(-6, 8), method="bounded")
     return USUAL_SHARPNESS * float(np.exp(best.x)), float(best.fun)
+
+
+class Calibration(NamedTuple):
+    """The logits are `sharpness * (scores + offsets)`."""
+
+    sharpness: float
+    offsets: np.ndarray  # (classes,)
+
+    def per_problem(self) -> np.ndarray:
+        """The offsets as terms (problems,) of the intercepts."""
+        return self.offsets if len(self.offsets) > 2 else np.diff(self.offsets) / 2

@@ -1,5 +1,6 @@
 """Early, named errors for bad settings and bad input."""
 
+from collections.abc import Mapping, Sequence
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -35,6 +36,16 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 def check_positive(name: str, value: Any) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < np.inf:
         raise ValueError(f"{name} must be a positive number, not {value!r}.")
+
+
+def check_costs(costs: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
+    """The cost of each of the named blocks. Other entries are ignored."""
+    if missing := [name for name in names if name not in costs]:
+        raise ValueError(f"costs lacks the blocks {missing}.")
+    for name in names:
+        if not isinstance(costs[name], Real) or not 0 <= costs[name] < np.inf:
+            raise ValueError(f"The cost of block {name!r} must be a number of at least 0, not {costs[name]!r}.")
+    return np.array([costs[name] for name in names], np.float64)
 
 
 def per_sample(name: str, values: ArrayLike, count: int) -> np.ndarray:

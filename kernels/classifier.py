@@ -1,6 +1,7 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -13,24 +14,24 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from actionfuse.kernels.blocks import Block, as_blocks, column_positions, distinct_samples
-from actionfuse.kernels.calibration import USUAL_SHARPNESS
+from actionfuse.kernels.calibration import CALIBRATIONS
 from actionfuse.kernels.checks import (
     check_choice,
+    check_costs,
     check_positive,
     check_sample_weight,
     check_solver,
     encode_labels,
     per_sample,
 )
-from actionfuse.kernels.held_out import HeldOut, hold_out, run_trial
-from actionfuse.kernels.kernel import KINDS, SCALINGS, Kernel
-from actionfuse.kernels.problem import norm, one_against_rest, per_class, uniform_weights
-from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
+from actionfuse.kernels.held_out import hold_out
+from actionfuse.kernels.kernel import KINDS, SCALINGS
+from actionfuse.kernels.model_file import read_model, write_model
+from actionfuse.kernels.novelty import Novelty, fit_novelty
+from actionfuse.kernels.problem import one_against_rest, per_class
+from actionfuse.kernels.search import WEIGHTINGS, Search
+from actionfuse.kernels.selection import drop_needless
 from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, Space, count_landmarks
-from actionfuse.kernels.storage import read_state, write_state
-
-WEIGHTINGS = ("margin", "uniform", "held_out")
-CLEAR_GAIN = 2.0  # in summed cross-entropy; less may be chance
 
 
 class MKLClassifier(ClassifierMixin, BaseEstimator):
@@ -49,6 +50,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         weighting: "margin" (Lp-norm MKL), "uniform", or "held_out" (the least loss on held-out samples).
         solver, lp, tol: as in `solve_mkl`.
         class_weight: None, "balanced" or {label: weight}.
+        calibration: "shared" (one factor for all classes) or "per_class", which also keeps small classes in play.
+        unsure_rate: the share of new samples of the trained classes that `is_unsure` may flag. None flags nothing.
         memory_gb: the budget for kernel matrices. Past it, Nystrom features take their place.
         random_state: decides the folds and the Nystrom landmarks.
 
@@ -58,6 +61,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         C_, objective_, gap_: of the final SVM.
         held_out_: a sentence on which samples were held out.
         held_out_score_, held_out_loss_: accuracy and calibrated cross-entropy on them; None if there were none.
+        held_out_proba_: (n, classes) for the rows given to `fit`; NaN where one was never held out. It is not saved.
+        held_out_without_: {block: the held-out accuracy of all the other blocks}, for "held_out" weighting or `costs`.
+        blocks_needed_: the blocks that prediction and `novelty` read.
         n_landmarks_: the number of Nystrom landmarks per block; None if the kernels are exact.
     """
 
@@ -75,6 +81,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         lp: str = "highs",
         tol: float = 1e-4,
         class_weight: str | Mapping[Any, float] | None = None,
+        calibration: str = "shared",
+        unsure_rate: float | None = None,
         memory_gb: float = 8.0,
         random_state: int | np.random.RandomState | None = 0,
     ) -> None:
@@ -89,6 +97,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         self.lp = lp
         self.tol = tol
         self.class_weight = class_weight
+        self.calibration = calibration
+        self.unsure_rate = unsure_rate
         self.memory_gb = memory_gb
         self.random_state = random_state
 
@@ -96,6 +106,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         """Raise a ValueError for settings that no data could make right. `fit` starts with this."""
         check_solver(self.solver, self.lp, self.p)
         check_choice("weighting", self.weighting, WEIGHTINGS)
+        check_choice("calibration", self.calibration, CALIBRATIONS)
+        if self.unsure_rate is not None and not (isinstance(self.unsure_rate, Real) and 0 < self.unsure_rate < 1):
+            raise ValueError(f"unsure_rate must be None, or above 0 and below 1, not {self.unsure_rate!r}.")
         for name, setting, choices in (("kernel", self.kernel, KINDS), ("scaling", self.scaling, SCALINGS)):
             for block, value in setting.items() if isinstance(setting, Mapping) else [(None, setting)]:
                 check_choice(name if block is None else f"The {name} of block {block!r}", value, choices)
@@ -113,17 +126,26 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
         validation: ArrayLike | None = None,
+        costs: Mapping[str, float] | None = None,
+        novelty_only: Sequence[str] = (),
     ) -> Self:
         """Choose the weights, C and the calibration on held-out samples, then fit the SVM on all samples.
 
         Args:
             groups: (n,) samples of one group are held out together.
             validation: (n,) boolean mask. Only these samples are ever held out, a fold at a time.
+            costs: {block: seconds}. With "held_out" weighting, needless blocks are dropped, the costliest first.
+            novelty_only: blocks of X that serve `novelty` and take no part in the SVM.
         """
         self.check_settings()
-        blocks = self._read(X, reset=True)
-        specs = self._specs(blocks)
-        count = len(specs[0].block.values)
+        specs = self._specs(self._read(X))
+        if unknown := [name for name in novelty_only if name not in specs]:
+            raise ValueError(f"novelty_only names the blocks {unknown}, but X has {list(specs)}.")
+        names = [name for name in specs if name not in novelty_only]
+        if not names:
+            raise ValueError("novelty_only names every block, which leaves none to classify by.")
+        seconds = None if costs is None else check_costs(costs, names)
+        count = len(specs[names[0]].block.values)
         self.classes_, labels = encode_labels(y, count)
         if groups is not None:
             groups = np.unique(per_sample("groups", groups, count), return_inverse=True)[1]
@@ -131,29 +153,55 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             validation = per_sample("validation", validation, count)
             if validation.dtype != bool:
                 raise ValueError(f"validation must be a boolean mask, not {validation.dtype}.")
-        rows, importance = distinct_samples(
-            [spec.block.values for spec in specs],
+        rows, importance, places = distinct_samples(
+            [specs[name].block.values for name in names],
             [tag for tag in (labels, groups, validation) if tag is not None],
             self._importance(labels, sample_weight),
         )
         labels = labels[rows]
 
         random = check_random_state(self.random_state)
-        space = self._space(specs, rows, seed=random.randint(2**31 - 1))
+        space = self._space([specs[name] for name in names], rows, seed=random.randint(2**31 - 1))
         held_out = hold_out(
             labels, None if groups is None else groups[rows], None if validation is None else validation[rows], random
         )
-        proposals = self._propose_weights(space, labels, importance, held_out, random)
-        weights = self._tune(space, labels, importance, held_out, proposals)
-        solution = space.solve(one_against_rest(labels), self.C_ * importance, weights, self._solver_settings())
+        candidates = sorted(map(float, self._candidates()))
+        settings = SolverSettings(self.p, self.shared, self.solver, self.lp, self.tol)
+        search = Search(
+            space, labels, importance, held_out, settings, candidates, self.weighting, self.calibration, random
+        )
+        best = search.best()
+        self.held_out_without_: dict[str, float] = {}
+        if held_out.folds and len(names) > 1 and (self.weighting == "held_out" or costs is not None):
+            self.held_out_without_ = {name: search.without(best, at).accuracy for at, name in enumerate(names)}
+        if seconds is not None and self.weighting == "held_out" and held_out.can_choose:
+            best = drop_needless(search, best, seconds)
 
-        names = list(blocks)
-        coefs, self.intercept_ = space.expand(solution)
-        self.kernels_ = dict(zip(names, space.kernels, strict=True))
-        self.coefs_ = dict(zip(names, coefs, strict=True))
-        self.weights_ = dict(zip(names, solution.weights.T, strict=True))
+        solution = space.solve(one_against_rest(labels), best.C * importance, best.weights, settings)
+        coefs, intercept = space.expand(solution)
+        kept = {names[at]: at for at in best.kept}
+        self.kernels_ = {name: space.kernels[at] for name, at in kept.items()}
+        self.coefs_ = {name: coefs[at] for name, at in kept.items()}
+        self.weights_ = {name: solution.weights[:, at] for name, at in kept.items()}
+        self.intercept_ = intercept + best.calibration.per_problem()
+        self.C_, self.sharpness_ = best.C, best.calibration.sharpness
         self.objective_, self.gap_ = solution.objective, solution.gap
+
+        self.held_out_ = held_out.describe()
+        self.held_out_score_ = best.accuracy if held_out.folds else None
+        self.held_out_loss_ = best.loss / held_out.count if held_out.folds else None
+        probabilities = np.full((len(rows) + 1, len(self.classes_)), np.nan)  # the last row is for place -1
+        probabilities[held_out.rows] = softmax(best.scores * self.sharpness_, axis=1)
+        self.held_out_proba_ = probabilities[places]
+        self.novelty_: Novelty | None = None
+        if self.unsure_rate is not None:
+            watched = {name: specs[name] for name in [*kept, *novelty_only]}
+            self.novelty_ = fit_novelty(watched, rows, labels, held_out, best.scores, self.unsure_rate, random)
         return self
+
+    @property
+    def blocks_needed_(self) -> list[str]:
+        return list(dict.fromkeys([*self.kernels_, *(self.novelty_.references if self.novelty_ else ())]))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """(n, classes), or for two classes (n,), positive for the second."""
@@ -174,19 +222,30 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         """
         return {name: per_class(part) for name, part in self._parts(X).items()}
 
+    def novelty(self, X: Any) -> np.ndarray:
+        """(n,) how unlike the training samples each is. It is 0 for a typical one, and without `unsure_rate`."""
+        check_is_fitted(self)
+        scores = per_class(self._decision(X))
+        if self.novelty_ is None:
+            return np.zeros(len(scores))
+        return self.novelty_.of(self._read(X, self.blocks_needed_), scores)
+
+    def is_unsure(self, X: Any) -> np.ndarray:
+        """(n,) bool: whether `novelty` exceeds what all but `unsure_rate` of the held-out samples had."""
+        return self.novelty(X) > (self.novelty_.threshold if self.novelty_ else 0)
+
     def save(self, path: str | Path) -> None:
         """Write the fitted model to one safetensors file."""
         check_is_fitted(self)
-        state = vars(self) | {"kernels_": {name: vars(kernel) for name, kernel in self.kernels_.items()}}
-        if isinstance(self.random_state, np.random.RandomState):
-            state["random_state"] = None
-        write_state(path, {name: value for name, value in state.items() if not name.startswith("_")})
+        write_model(path, self)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        model = cls()
-        state = read_state(path)
-        model.__dict__.update(state, kernels_={name: Kernel(**fields) for name, fields in state["kernels_"].items()})
+        """Read a file that `save` wrote, in this version or an earlier one."""
+        settings, fitted = read_model(path)
+        model = cls(**settings)
+        for name, value in fitted.items():
+            setattr(model, name, value)
         return model
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -197,10 +256,12 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _read(self, X: Any, reset: bool) -> dict[str, Block]:
+    def _read(self, X: Any, needed: list[str] | None = None) -> dict[str, Block]:
+        """The `needed` blocks, or for a new fit all of them."""
+        reset = needed is None
         if not isinstance(X, Mapping) or issparse(X):  # one sparse format is a dict
             if not reset and self.columns_ is None:
-                raise ValueError(f"X must be a dict of the blocks {list(self.kernels_)}, as it was in fit.")
+                raise ValueError(f"X must be a dict of the blocks {needed}, as it was in fit.")
             X = validate_data(self, X, reset=reset, ensure_all_finite=False)
             if reset:
                 names = getattr(self, "feature_names_in_", None)
@@ -208,17 +269,18 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
                     name: column_positions(name, columns, X.shape[1], names)
                     for name, columns in ({"features": slice(None)} if self.blocks is None else self.blocks).items()
                 }
-            return as_blocks({name: X[:, columns] for name, columns in (self.columns_ or {}).items()})
-        if reset:
+            positions = self.columns_ or {}
+            return as_blocks({name: X[:, positions[name]] for name in needed or positions})
+        if needed is None:
             if self.blocks is not None:
                 raise ValueError("blocks= divides a 2-D X. A dict names its blocks itself: leave blocks=None.")
             self.columns_ = None
             return as_blocks(X)
-        if missing := [name for name in self.kernels_ if name not in X]:
+        if missing := [name for name in needed if name not in X]:
             raise ValueError(f"X lacks the blocks {missing}, on which the model was fitted.")
-        return as_blocks({name: X[name] for name in self.kernels_})
+        return as_blocks({name: X[name] for name in needed})
 
-    def _specs(self, blocks: dict[str, Block]) -> list[BlockSpec]:
+    def _specs(self, blocks: dict[str, Block]) -> dict[str, BlockSpec]:
         def per_block(name: str, setting: str | Mapping[str, str], default: str) -> list[str]:
             if not isinstance(setting, Mapping):
                 return [setting] * len(blocks)
@@ -227,7 +289,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             return [setting.get(block, default) for block in blocks]
 
         kinds, scalings = per_block("kernel", self.kernel, "rbf"), per_block("scaling", self.scaling, "auto")
-        return list(map(BlockSpec, blocks.values(), kinds, scalings))
+        return dict(zip(blocks, map(BlockSpec, blocks.values(), kinds, scalings), strict=True))
 
     def _importance(self, labels: np.ndarray, sample_weight: ArrayLike | None) -> np.ndarray:
         weights = check_sample_weight(sample_weight, self.classes_, labels)
@@ -256,58 +318,12 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             )
         return NystromSpace(specs, rows, self.n_landmarks_, seed)
 
-    def _propose_weights(
-        self, space: Space, labels: np.ndarray, importance: np.ndarray, held_out: HeldOut, random: np.random.RandomState
-    ) -> Sequence[np.ndarray | None]:
-        """Kernel weights to try, the favourite first. None leaves them to the solver."""
-        if self.weighting == "margin":
-            return [None]
-        uniform = uniform_weights(len(space.kernels), self.p)
-        if self.weighting == "uniform" or len(uniform) == 1 or not held_out.can_choose:
-            return [uniform]
-        rows = ridge_sample(labels, held_out.folds, random)
-        folds = [fold[rows] for fold in held_out.folds]
-        found = held_out_weights(space.matrices_on(rows), labels[rows], importance[rows], folds)
-        # Ridge regression only stands in for the SVM, which may do better with more even weights.
-        return [weights / norm(weights, self.p) for weights in (found, np.sqrt(found), uniform)]
-
-    def _tune(
-        self,
-        space: Space,
-        labels: np.ndarray,
-        importance: np.ndarray,
-        held_out: HeldOut,
-        proposals: Sequence[np.ndarray | None],
-    ) -> np.ndarray | None:
-        """Set C and the calibration, and pick the weights, by the cross-entropy: it is less noisy than accuracy."""
-        candidates = sorted(map(float, self._candidates()))
-        self.C_, self.sharpness_ = candidates[len(candidates) // 2], USUAL_SHARPNESS
-        self.held_out_ = held_out.describe()
-        self.held_out_score_: float | None = None
-        self.held_out_loss_: float | None = None
-        if not held_out.folds:
-            return proposals[0]
-        settings = self._solver_settings()
-        trials = [
-            run_trial(space, labels, importance, held_out, C, weights, settings)
-            for weights in proposals
-            for C in (candidates if held_out.can_choose else [self.C_])
-        ]
-        usual = min(candidates, key=lambda C: abs(np.log(C)))
-        best = min(trials, key=lambda t: t.loss + CLEAR_GAIN * ((t.weights is not proposals[0]) + (usual != t.C)))
-        self.C_, self.sharpness_ = best.C, best.sharpness
-        self.held_out_score_, self.held_out_loss_ = best.accuracy, best.loss / held_out.count
-        return best.weights
-
     def _candidates(self) -> list[Any]:
         return np.ravel(np.array(self.C, dtype=object)).tolist()
 
-    def _solver_settings(self) -> SolverSettings:
-        return SolverSettings(self.p, self.shared, self.solver, self.lp, self.tol)
-
     def _parts(self, X: Any) -> dict[str, np.ndarray]:
         check_is_fitted(self)
-        blocks = self._read(X, reset=False)
+        blocks = self._read(X, list(self.kernels_))
         for name, kernel in self.kernels_.items():
             kernel.check(blocks[name])
         return {name: kernel.evaluate(blocks[name], self.coefs_[name]) for name, kernel in self.kernels_.items()}

@@ -1,24 +1,23 @@
-"""Which samples are held out, and how a choice of weights and C does on them."""
+"""Which samples are held out."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
-
-from actionfuse.kernels.calibration import calibrate
-from actionfuse.kernels.problem import one_against_rest, per_class
-from actionfuse.kernels.spaces import SolverSettings, Space
 
 FOLDS = 5
 TOO_FEW = 20  # below this, a held-out loss is mostly noise
 PLENTY = 2000  # beyond this, further folds cost time and change nothing
-TRIAL_TOL = 3e-3  # a closer solution hardly moves a held-out loss
 
 
 @dataclass(frozen=True)
 class HeldOut:
     folds: list[np.ndarray]  # masks (n,), each predicted by a model fitted on all other rows
     source: str
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The held-out rows, fold after fold."""
+        return np.concatenate([np.zeros(0, int), *map(np.flatnonzero, self.folds)])
 
     @property
     def count(self) -> int:
@@ -54,32 +53,6 @@ def hold_out(
             folds.append(fold)
     source = "all samples" if validation is None else "the validation set"
     return HeldOut(folds, f"{source}, in folds {'at random' if groups is None else 'by group'}")
-
-
-class Trial(NamedTuple):
-    C: float
-    weights: np.ndarray | None
-    sharpness: float
-    loss: float  # calibrated cross-entropy, summed over the held-out samples
-    accuracy: float
-
-
-def run_trial(
-    space: Space,
-    labels: np.ndarray,
-    importance: np.ndarray,
-    held_out: HeldOut,
-    C: float,
-    weights: np.ndarray | None,
-    settings: SolverSettings,
-) -> Trial:
-    signs, settings = one_against_rest(labels), settings._replace(tol=max(settings.tol, TRIAL_TOL))
-    # A sample of cost zero takes no part in the fit, but still gets its decision value.
-    held = [space.solve(signs, C * importance * ~fold, weights, settings).decision[fold] for fold in held_out.folds]
-    rows = np.concatenate([np.flatnonzero(fold) for fold in held_out.folds])
-    scores, counts = per_class(np.vstack(held)), importance[rows] / importance[rows].mean()
-    sharpness, loss = calibrate(scores, labels[rows], counts)
-    return Trial(C, weights, sharpness, loss, float(np.average(scores.argmax(axis=1) == labels[rows], weights=counts)))
 
 
 def _deal_groups(labels: np.ndarray, groups: np.ndarray, random: np.random.RandomState) -> np.ndarray:

@@ -9,10 +9,10 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-FORMAT = "actionfuse-mkl-1"
+PREFIX = "actionfuse-mkl-"  # and the format's number: the key of the metadata
 
 
-def write_state(path: str | Path, state: Mapping[str, Any]) -> None:
+def write_state(path: str | Path, version: int, state: Mapping[str, Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
 
     def encode(value: Any) -> Any:
@@ -32,13 +32,15 @@ def write_state(path: str | Path, state: Mapping[str, Any]) -> None:
     text = json.dumps(encode(state))
     partial = Path(f"{path}.partial")
     try:
-        partial.write_bytes(save(arrays, {FORMAT: text}))
+        partial.write_bytes(save(arrays, {f"{PREFIX}{version}": text}))
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def read_state(path: str | Path) -> dict[str, Any]:
+def read_state(path: str | Path, newest: int) -> tuple[int, dict[str, Any]]:
+    """The number of the file's format, which must not exceed `newest`, and its content."""
+
     def decode(value: dict[str, Any]) -> Any:
         if "array" in value:
             return file.get_tensor(value["array"])
@@ -48,6 +50,14 @@ def read_state(path: str | Path) -> dict[str, Any]:
 
     try:
         with safe_open(path, "numpy") as file:
-            return json.loads((file.metadata() or {})[FORMAT], object_hook=decode)
-    except (SafetensorError, KeyError, json.JSONDecodeError) as error:
-        raise ValueError(f"{path} is damaged, or is not a model saved by this version of MKLClassifier.") from error
+            texts = {key.removeprefix(PREFIX): text for key, text in (file.metadata() or {}).items()}
+            [version] = (int(number) for number in texts if number.isdecimal())
+            if version <= newest:
+                return version, json.loads(texts[str(version)], object_hook=decode)
+    except (SafetensorError, KeyError, ValueError) as error:
+        raise damaged(path) from error
+    raise ValueError(f"{path} has format {version}, and this version reads up to {newest}. Upgrade actionfuse.")
+
+
+def damaged(path: str | Path) -> ValueError:
+    return ValueError(f"{path} is damaged, or is not a model saved by MKLClassifier.")

@@ -1,0 +1,106 @@
+"""Choosing the kernel weights, C and the calibration by how they do on held-out samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_softmax
+
+from actionfuse.kernels.calibration import USUAL_SHARPNESS, Calibration, calibrate
+from actionfuse.kernels.held_out import HeldOut
+from actionfuse.kernels.problem import norm, one_against_rest, per_class, uniform_weights
+from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
+from actionfuse.kernels.spaces import SolverSettings, Space
+
+WEIGHTINGS = ("margin", "uniform", "held_out")
+CLEAR_GAIN = 2.0  # in summed cross-entropy; less may be chance
+TRIAL_TOL = 3e-3  # a closer solution hardly moves a held-out loss
+
+
+class Trial(NamedTuple):
+    """One choice, and how it did on the h held-out samples."""
+
+    kept: tuple[int, ...]  # the positions of its blocks
+    weights: np.ndarray | None  # (m,), zero for the other blocks; None leaves them to the solver
+    C: float
+    calibration: Calibration
+    scores: np.ndarray  # (h, classes): the logits over the sharpness
+    losses: np.ndarray  # (h,): weighted cross-entropies
+    loss: float
+    accuracy: float
+
+
+@dataclass
+class Search:
+    space: Space
+    labels: np.ndarray
+    importance: np.ndarray
+    held_out: HeldOut
+    settings: SolverSettings
+    candidates: Sequence[float]  # for C, in ascending order
+    weighting: str
+    calibration: str
+    random: np.random.RandomState
+    _subsets: dict[tuple[int, ...], Trial] = field(default_factory=dict)
+
+    def best(self) -> Trial:
+        """The best choice with all blocks."""
+        middle = self.candidates[len(self.candidates) // 2]
+        return self._best(
+            tuple(range(len(self.space.kernels))), self.candidates if self.held_out.can_choose else [middle]
+        )
+
+    def without(self, trial: Trial, block: int) -> Trial:
+        """The best choice for the trial's other blocks, at its C."""
+        kept = tuple(at for at in trial.kept if at != block)
+        if kept not in self._subsets:
+            self._subsets[kept] = self._best(kept, [trial.C])
+        return self._subsets[kept]
+
+    def _best(self, kept: tuple[int, ...], candidates: Sequence[float]) -> Trial:
+        """By the cross-entropy, which is less noisy than the accuracy."""
+        proposals = self._proposals(kept)
+        trials = [self._try(kept, weights, C) for weights in proposals for C in candidates]
+        usual = min(candidates, key=lambda C: abs(np.log(C)))
+        return min(trials, key=lambda t: t.loss + CLEAR_GAIN * ((t.weights is not proposals[0]) + (usual != t.C)))
+
+    def _proposals(self, kept: tuple[int, ...]) -> Sequence[np.ndarray | None]:
+        """Kernel weights to try, the favourite first."""
+        count = len(self.space.kernels)
+        if self.weighting == "margin" and len(kept) == count:
+            return [None]
+        proposals = [uniform_weights(len(kept), self.settings.p)]
+        if self.weighting == "held_out" and len(kept) > 1 and self.held_out.can_choose:
+            rows, matrices = self._ridge_sample
+            folds = [fold[rows] for fold in self.held_out.folds]
+            found = held_out_weights(matrices[list(kept)], self.labels[rows], self.importance[rows], folds)
+            # Ridge regression only stands in for the SVM, which may do better with more even weights.
+            proposals[:0] = [weights / norm(weights, self.settings.p) for weights in (found, np.sqrt(found))]
+        return [np.bincount(kept, weights, count) for weights in proposals]
+
+    @cached_property
+    def _ridge_sample(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = ridge_sample(self.labels, self.held_out.folds, self.random)
+        return rows, self.space.matrices_on(rows)
+
+    def _try(self, kept: tuple[int, ...], weights: np.ndarray | None, C: float) -> Trial:
+        signs, settings = one_against_rest(self.labels), self.settings._replace(tol=max(self.settings.tol, TRIAL_TOL))
+        sizes = np.bincount(self.labels, self.importance)
+        offsets = -0.15 * np.log(sizes / sizes.max()) * (self.calibration == "per_class")
+        if not self.held_out.folds:
+            calibration = Calibration(USUAL_SHARPNESS, offsets)
+            return Trial(kept, weights, C, calibration, np.zeros((0, len(sizes))), np.zeros(0), 0.0, np.nan)
+        # A sample of cost zero takes no part in the fit, but still gets its decision value.
+        held = [
+            self.space.solve(signs, C * self.importance * ~fold, weights, settings).decision[fold]
+            for fold in self.held_out.folds
+        ]
+        rows = self.held_out.rows
+        labels, counts = self.labels[rows], self.importance[rows] / self.importance[rows].mean()
+        scores = per_class(np.vstack(held)) + offsets
+        sharpness, loss = calibrate(scores, labels, counts)
+        losses = -counts * log_softmax(sharpness * scores, axis=1)[np.arange(len(rows)), labels]
+        accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=counts))
+        return Trial(kept, weights, C, Calibration(sharpness, offsets), scores, losses, loss, accuracy)
