@@ -28,7 +28,7 @@ from actionfuse.kernels.held_out import hold_out
 from actionfuse.kernels.kernel import KINDS, SCALINGS
 from actionfuse.kernels.model_file import read_model, write_model
 from actionfuse.kernels.novelty import Novelty, fit_novelty
-from actionfuse.kernels.problem import one_against_rest, per_class
+from actionfuse.kernels.problem import per_class
 from actionfuse.kernels.search import WEIGHTINGS, Search
 from actionfuse.kernels.selection import drop_needless
 from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, Space, count_landmarks
@@ -177,7 +177,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         if seconds is not None and self.weighting == "held_out" and held_out.can_choose:
             best = drop_needless(search, best, seconds)
 
-        solution = space.solve(one_against_rest(labels), best.C * importance, best.weights, settings)
+        solution = search.solve(best.weights, best.C)
         coefs, intercept = space.expand(solution)
         kept = {names[at]: at for at in best.kept}
         self.kernels_ = {name: space.kernels[at] for name, at in kept.items()}
@@ -189,7 +189,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
 
         self.held_out_ = held_out.describe()
         self.held_out_score_ = best.accuracy if held_out.folds else None
-        self.held_out_loss_ = best.loss / held_out.count if held_out.folds else None
+        self.held_out_loss_ = float(best.losses.mean()) if held_out.folds else None
         probabilities = np.full((len(rows) + 1, len(self.classes_)), np.nan)  # the last row is for place -1
         probabilities[held_out.rows] = softmax(best.scores * self.sharpness_, axis=1)
         self.held_out_proba_ = probabilities[places]

@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from actionfuse.kernels.calibration import USUAL_SHARPNESS, Calibration, calibrate
+from actionfuse.kernels.class_offsets import head_starts, learn_offsets, lifts
 from actionfuse.kernels.held_out import HeldOut
-from actionfuse.kernels.problem import norm, one_against_rest, per_class, uniform_weights
+from actionfuse.kernels.problem import MKLSolution, norm, one_against_rest, per_class, uniform_weights
 from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
 from actionfuse.kernels.spaces import SolverSettings, Space
 
@@ -75,7 +76,7 @@ class Search:
         if self.weighting == "held_out" and len(kept) > 1 and self.held_out.can_choose:
             rows, matrices = self._ridge_sample
             folds = [fold[rows] for fold in self.held_out.folds]
-            found = held_out_weights(matrices[list(kept)], self.labels[rows], self.importance[rows], folds)
+            found = held_out_weights(matrices[list(kept)], self.labels[rows], self._lifted[rows], folds)
             # Ridge regression only stands in for the SVM, which may do better with more even weights.
             proposals[:0] = [weights / norm(weights, self.settings.p) for weights in (found, np.sqrt(found))]
         return [np.bincount(kept, weights, count) for weights in proposals]
@@ -85,22 +86,35 @@ class Search:
         rows = ridge_sample(self.labels, self.held_out.folds, self.random)
         return rows, self.space.matrices_on(rows)
 
+    def solve(self, weights: np.ndarray | None, C: float, fold: np.ndarray | None = None) -> MKLSolution:
+        """The SVM on all samples, or roughly on those outside `fold`."""
+        signs, costs, settings = one_against_rest(self.labels), C * self._lifted, self.settings
+        if fold is not None:  # a sample of cost zero takes no part in the fit, but still gets its decision value
+            costs, settings = costs * ~fold, settings._replace(tol=max(settings.tol, TRIAL_TOL))
+        return self.space.solve(signs, costs, weights, settings)
+
+    @cached_property
+    def _lifted(self) -> np.ndarray:
+        if self.calibration == "shared":
+            return self.importance
+        return self.importance * lifts(self.labels, self.importance)[self.labels]
+
     def _try(self, kept: tuple[int, ...], weights: np.ndarray | None, C: float) -> Trial:
-        signs, settings = one_against_rest(self.labels), self.settings._replace(tol=max(self.settings.tol, TRIAL_TOL))
-        sizes = np.bincount(self.labels, self.importance)
-        offsets = -0.15 * np.log(sizes / sizes.max()) * (self.calibration == "per_class")
+        offsets = head_starts(self.labels) * (self.calibration == "per_class")
         if not self.held_out.folds:
             calibration = Calibration(USUAL_SHARPNESS, offsets)
-            return Trial(kept, weights, C, calibration, np.zeros((0, len(sizes))), np.zeros(0), 0.0, np.nan)
-        # A sample of cost zero takes no part in the fit, but still gets its decision value.
-        held = [
-            self.space.solve(signs, C * self.importance * ~fold, weights, settings).decision[fold]
-            for fold in self.held_out.folds
-        ]
-        rows = self.held_out.rows
-        labels, counts = self.labels[rows], self.importance[rows] / self.importance[rows].mean()
+            return Trial(kept, weights, C, calibration, np.zeros((0, len(offsets))), np.zeros(0), 0.0, np.nan)
+        held = [self.solve(weights, C, fold).decision[fold] for fold in self.held_out.folds]
         scores = per_class(np.vstack(held)) + offsets
+        rows = self.held_out.rows
+        labels, counts = self.labels[rows], self._lifted[rows] / self._lifted[rows].mean()
+        if self.calibration == "per_class":
+            # Each class must count as it does among all samples, whatever its share of the held-out ones.
+            counts *= np.bincount(self.labels, self._lifted)[labels] / np.bincount(labels, counts)[labels]
+            counts *= counts.sum() / (counts @ counts)  # uneven weights are less evidence
+            learnt = learn_offsets(scores, labels, counts)
+            scores, offsets = scores + learnt, offsets + learnt
         sharpness, loss = calibrate(scores, labels, counts)
-        losses = -counts * log_softmax(sharpness * scores, axis=1)[np.arange(len(rows)), labels]
-        accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=counts))
+        losses = -counts * log_softmax(sharpness * scores, axis=1)[np.arange(len(rows)), labels] / counts.mean()
+        accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=self.importance[rows]))
         return Trial(kept, weights, C, Calibration(sharpness, offsets), scores, losses, loss, accuracy)
