@@ -10,7 +10,7 @@ from actionfuse.kernels.calibration import USUAL_SHARPNESS, cross_entropy
 
 SMALL = 0.5  # of the largest class
 HEAD_START = 1.0  # in decision values, for the very smallest classes
-LEEWAY = 0.1  # the standard deviation of a learnt offset about its head start
+LEEWAY = 0.05  # the standard deviation of a learnt offset about its head start
 
 
 def lifts(labels: np.ndarray, importance: np.ndarray) -> np.ndarray:

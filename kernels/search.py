@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import entr, log_softmax
 
 from actionfuse.kernels.calibration import USUAL_SHARPNESS, Calibration, calibrate
 from actionfuse.kernels.class_offsets import head_starts, learn_offsets, lifts
@@ -59,6 +59,10 @@ class Search:
         if kept not in self._subsets:
             self._subsets[kept] = self._best(kept, [trial.C])
         return self._subsets[kept]
+
+    def loss_of_guessing(self) -> float:
+        """The cross-entropy per sample of a model that knows only the sizes of the classes."""
+        return float(entr(np.bincount(self.labels, self._lifted) / self._lifted.sum()).sum())
 
     def _best(self, kept: tuple[int, ...], candidates: Sequence[float]) -> Trial:
         """By the cross-entropy, which is less noisy than the accuracy."""
