@@ -196,12 +196,17 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         self.novelty_: Novelty | None = None
         if self.unsure_rate is not None:
             watched = {name: specs[name] for name in [*kept, *novelty_only]}
-            self.novelty_ = fit_novelty(watched, rows, labels, held_out, best.scores, self.unsure_rate, random)
+            folds = held_out.folds
+            scores: np.ndarray | None = best.scores
+            # With one group a class no SVM can be tried by group, yet samples can still be compared with each other.
+            if held_out.count < 2 and validation is None:
+                folds, scores = hold_out(labels, None, None, random).folds, None
+            self.novelty_ = fit_novelty(watched, rows, labels, folds, scores, self.unsure_rate)
         return self
 
     @property
     def blocks_needed_(self) -> list[str]:
-        return list(dict.fromkeys([*self.kernels_, *(self.novelty_.references if self.novelty_ else ())]))
+        return list(dict.fromkeys([*self.kernels_, *(self.novelty_.means if self.novelty_ else ())]))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """(n, classes), or for two classes (n,), positive for the second."""

@@ -81,7 +81,7 @@ class Kernel:
         return sum(self.scaled(values[basis_rows[part]]).T @ dual_coef[part] for part in parts)  # type: ignore[return-value]
 
     def scaled(self, values: np.ndarray) -> np.ndarray:
-        rows = _normalised(values, self.centre.dtype, self.unit_rows)
+        rows = normalised(values, self.centre.dtype, self.unit_rows)
         rows -= self.centre
         rows *= self.factor
         return rows
@@ -117,7 +117,7 @@ def fit_kernel(
         kernel.spread = _spread(matrix)
         return kernel, np.divide(matrix, kernel.spread, dtype=np.result_type(matrix, np.float32)).astype(np.float32)
 
-    _fit_scaling(kernel, values, training_rows, scaling)
+    fit_scaling(kernel, values, training_rows, scaling)
     if kind == "linear":  # centred rows of total variance 1 have a spread of 1 already
         return kernel, kernel.between(values, rows, rows)
     kernel.basis = kernel.scaled(values[rows])
@@ -130,16 +130,21 @@ def fit_kernel(
     return kernel, matrix
 
 
-def _fit_scaling(kernel: Kernel, values: np.ndarray, rows: np.ndarray, scaling: str) -> None:
-    if scaling == "auto":
-        scaling = "none" if kernel.kind == "chi2" else "l2" if kernel.columns >= EMBEDDING_WIDTH else "standard"
+def resolve_scaling(scaling: str, kind: str, columns: int) -> str:
+    if scaling != "auto":
+        return scaling
+    return "none" if kind == "chi2" else "l2" if columns >= EMBEDDING_WIDTH else "standard"
+
+
+def fit_scaling(kernel: Kernel, values: np.ndarray, rows: np.ndarray, scaling: str) -> None:
+    scaling = resolve_scaling(scaling, kernel.kind, kernel.columns)
     kernel.unit_rows = scaling == "l2"
     dtype = np.result_type(values, np.float32)
     # Moments about a real row lose nothing to a large offset, and are exactly zero for a constant column.
-    origin = _normalised(values[rows[:1]], dtype, kernel.unit_rows)[0]
+    origin = normalised(values[rows[:1]], dtype, kernel.unit_rows)[0]
     mean, square = np.zeros(kernel.columns), np.zeros(kernel.columns)
     for part in panels(len(rows), kernel.columns):
-        offsets = _normalised(values[rows[part]], dtype, kernel.unit_rows)
+        offsets = normalised(values[rows[part]], dtype, kernel.unit_rows)
         offsets -= origin
         mean += offsets.sum(axis=0, dtype=np.float64) / len(rows)
         square += np.einsum("ij,ij->j", offsets, offsets, dtype=np.float64) / len(rows)
@@ -153,7 +158,7 @@ def _fit_scaling(kernel: Kernel, values: np.ndarray, rows: np.ndarray, scaling: 
     kernel.centre = (np.zeros_like(mean) if kernel.kind == "chi2" else mean).astype(dtype)
 
 
-def _normalised(values: np.ndarray, dtype: np.dtype, unit_rows: bool) -> np.ndarray:
+def normalised(values: np.ndarray, dtype: np.dtype, unit_rows: bool) -> np.ndarray:
     if values.dtype == np.float16:
         rows = FLOAT16_VALUES[values.view(np.uint16)].astype(dtype, order="C", copy=False)
     else:

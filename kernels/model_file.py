@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from actionfuse.kernels.class_means import ClassMeans
 from actionfuse.kernels.kernel import Kernel
 from actionfuse.kernels.novelty import Novelty
 from actionfuse.kernels.storage import damaged, read_state, write_state
@@ -21,7 +22,8 @@ FITTED = (
 )
 OF_A_TABLE = ("n_features_in_", "feature_names_in_")  # scikit-learn sets these only for some kinds of X
 KERNEL = ("kind", "columns", "unit_rows", "width", "spread", "centre", "factor", "basis")
-NOVELTY = ("references", "threshold")
+NOVELTY = ("factors", "terms", "threshold")
+CLASS_MEANS = ("centre", "factor", "means")
 
 
 def write_model(path: str | Path, model: Any) -> None:
@@ -29,7 +31,10 @@ def write_model(path: str | Path, model: Any) -> None:
     if isinstance(model.random_state, np.random.RandomState):
         state["random_state"] = None
     state["kernels_"] = {name: _attributes(kernel, KERNEL) for name, kernel in model.kernels_.items()}
-    state["novelty_"] = model.novelty_ and _attributes(model.novelty_, NOVELTY)
+    state["novelty_"] = None
+    if model.novelty_ is not None:
+        means = {name: _attributes(block, CLASS_MEANS) for name, block in model.novelty_.means.items()}
+        state["novelty_"] = _attributes(model.novelty_, NOVELTY) | {"means": means}
     write_state(path, FORMAT, state)
 
 
@@ -41,7 +46,10 @@ def read_model(path: str | Path) -> tuple[dict[str, Any], dict[str, Any]]:
             state |= {"calibration": "shared", "unsure_rate": None, "held_out_without_": {}, "novelty_": None}
         fitted = _entries(state, [*FITTED, *(name for name in OF_A_TABLE if name in state)])
         fitted["kernels_"] = {name: Kernel(**_entries(kernel, KERNEL)) for name, kernel in state["kernels_"].items()}
-        fitted["novelty_"] = state["novelty_"] and Novelty(**_entries(state["novelty_"], NOVELTY))
+        fitted["novelty_"] = None
+        if (novelty := state["novelty_"]) is not None:
+            means = {name: ClassMeans(**_entries(block, CLASS_MEANS)) for name, block in novelty["means"].items()}
+            fitted["novelty_"] = Novelty(means, **_entries(novelty, NOVELTY))
         return _entries(state, SETTINGS), fitted
     except (KeyError, TypeError) as error:
         raise damaged(path) from error

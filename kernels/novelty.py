@@ -1,31 +1,89 @@
-"""How unlike the training samples a new one is."""
+"""How unlike the training samples a new one is.
 
-from collections.abc import Mapping
+A new class shows a little in every sign, so they are added. A new kind of picture may show in one block alone, which
+the sum would dilute, so each block may also speak for itself.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import stdtrit
 
 from actionfuse.kernels.blocks import Block
-from actionfuse.kernels.held_out import HeldOut
+from actionfuse.kernels.class_means import ClassMeans, fit_class_means
 from actionfuse.kernels.spaces import BlockSpec
 
+DECISION_WEIGHT = 0.7  # beside 1 for all blocks' distances, if the SVM is always right
+LONE_BLOCK_HANDICAP = 1.0  # in standard deviations
+LEAST_SPREAD = 1e-4  # less is rounding
 
-@dataclass(eq=False)
+
+@dataclass(frozen=True, eq=False)
 class Novelty:
-    references: dict[str, np.ndarray]
+    """The largest of m + 1 linear functions of the 2m + 1 signs, for m blocks."""
+
+    means: dict[str, ClassMeans]
+    factors: np.ndarray  # (2m + 1, m + 1)
+    terms: np.ndarray  # (m + 1,)
     threshold: float
 
     def of(self, blocks: Mapping[str, Block], scores: np.ndarray) -> np.ndarray:
-        return -scores.max(axis=1)
+        """(n,) for samples with the decision values `scores` (n, classes)."""
+        signs = _signs([means.distances(blocks[name]) for name, means in self.means.items()], scores)
+        return (signs @ self.factors + self.terms).max(axis=1)
 
 
 def fit_novelty(
     specs: Mapping[str, BlockSpec],
     rows: np.ndarray,
     labels: np.ndarray,
-    held_out: HeldOut,
-    scores: np.ndarray,
+    folds: list[np.ndarray],
+    scores: np.ndarray | None,
     rate: float,
-    random: np.random.RandomState,
-) -> Novelty:
-    return Novelty({}, float(np.quantile(-scores.max(axis=1), 1 - rate)) if len(scores) else 1.0)
+) -> Novelty | None:
+    """Set the scale and the threshold on folds (n,) of `rows` (n,). None if they hold too little to do so.
+
+    `scores` (held out, classes) are the SVM's, fold after fold, if it was tried on these folds.
+    """
+    # A precomputed kernel tells nothing of a new sample's own length, so it has no distances.
+    specs = {name: spec for name, spec in specs.items() if spec.kind != "precomputed"}
+    if np.sum(folds) < 2 or (not specs and scores is None):
+        return None
+    fitted = {name: fit_class_means(spec, rows, labels, folds) for name, spec in specs.items()}
+    distances, m = [held for _, held in fitted.values()], len(specs)
+    if scores is None:
+        scores, skill = -np.sum(distances, axis=0), 0.0
+    else:
+        accuracy = np.mean(scores.argmax(axis=1) == np.concatenate([labels[fold] for fold in folds]))
+        skill = max((accuracy * scores.shape[1] - 1) / (scores.shape[1] - 1), 0.0) if m else 1.0
+    signs = _signs(distances, scores)
+
+    factors = np.zeros((2 * m + 1, m + 1))
+    factors[: m + 1, 0] = np.r_[DECISION_WEIGHT * skill, np.ones(m) / m] / _spread(signs[:, : m + 1])
+    factors[m + 1 :, 1:] = np.eye(m)
+    factors /= _spread(signs @ factors)
+    terms = -np.median(signs @ factors, axis=0) - LONE_BLOCK_HANDICAP * (np.arange(m + 1) > 0)
+    threshold = _threshold((signs @ factors + terms).max(axis=1), rate)
+    return Novelty({name: means for name, (means, _) in fitted.items()}, factors, terms, threshold)
+
+
+def _signs(distances: Sequence[np.ndarray], scores: np.ndarray) -> np.ndarray:
+    """(n, 2m + 1): the best score negated, each block's distance to that class, and each block's to its nearest."""
+    chosen = np.arange(len(scores)), scores.argmax(axis=1)
+    return np.column_stack([-scores[chosen], *(d[chosen] for d in distances), *(d.min(axis=1) for d in distances)])
+
+
+def _spread(columns: np.ndarray) -> np.ndarray:
+    return columns.std(axis=0).clip(LEAST_SPREAD)
+
+
+def _threshold(held: np.ndarray, rate: float) -> float:
+    """What a further sample exceeds with a chance of about `rate` at most."""
+    count = len(held)
+    rank = int(np.ceil((count + 1) * (1 - rate)))
+    if rank <= count:
+        return float(np.sort(held)[rank - 1])
+    # So few samples do not reach that far into the tail: take a normal distribution's prediction bound.
+    bound = held.mean() + stdtrit(count - 1, 1 - rate) * held.std(ddof=1) * np.sqrt(1 + 1 / count)
+    return float(max(bound, held.max(), 1.0))
