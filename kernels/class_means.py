@@ -32,7 +32,7 @@ class ClassMeans:
                 points, blank = (values - self.centre) * self.factor, np.zeros(len(values), bool)
             else:  # a row of zeros gets a direction of its own, so it is near only to classes that have such rows
                 points = normalised(values, np.dtype(np.float32), unit_rows=True)
-                blank = ~points.any(axis=1)
+                blank = _squares(points) == 0
             yield part, np.column_stack([points.astype(np.float32, copy=False), blank])
 
     def _sums(self, block: Block, rows: np.ndarray, members: np.ndarray) -> np.ndarray:

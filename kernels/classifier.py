@@ -201,7 +201,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             # With one group a class no SVM can be tried by group, yet samples can still be compared with each other.
             if held_out.count < 2 and validation is None:
                 folds, scores = hold_out(labels, None, None, random).folds, None
-            self.novelty_ = fit_novelty(watched, rows, labels, folds, scores, self.unsure_rate)
+            self.novelty_ = fit_novelty(watched, kept, rows, labels, folds, scores, self.unsure_rate)
         return self
 
     @property

@@ -4,7 +4,7 @@ A new class shows a little in every sign, so they are added. A new kind of pictu
 the sum would dilute, so each block may also speak for itself.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +15,7 @@ from actionfuse.kernels.class_means import ClassMeans, fit_class_means
 from actionfuse.kernels.spaces import BlockSpec
 
 DECISION_WEIGHT = 0.7  # beside 1 for all blocks' distances, if the SVM is always right
-LONE_BLOCK_HANDICAP = 1.0  # in standard deviations
+LONE_BLOCK_HANDICAP = 1.5  # in standard deviations
 LEAST_SPREAD = 1e-4  # less is rounding
 
 
@@ -36,6 +36,7 @@ class Novelty:
 
 def fit_novelty(
     specs: Mapping[str, BlockSpec],
+    classifying: Collection[str],
     rows: np.ndarray,
     labels: np.ndarray,
     folds: list[np.ndarray],
@@ -45,6 +46,7 @@ def fit_novelty(
     """Set the scale and the threshold on folds (n,) of `rows` (n,). None if they hold too little to do so.
 
     `scores` (held out, classes) are the SVM's, fold after fold, if it was tried on these folds.
+    `classifying` names the blocks that it uses.
     """
     # A precomputed kernel tells nothing of a new sample's own length, so it has no distances.
     specs = {name: spec for name, spec in specs.items() if spec.kind != "precomputed"}
@@ -59,8 +61,10 @@ def fit_novelty(
         skill = max((accuracy * scores.shape[1] - 1) / (scores.shape[1] - 1), 0.0) if m else 1.0
     signs = _signs(distances, scores)
 
+    # A block that does not tell the classes apart would only blur the sum.
+    summed = np.array([name in classifying for name in specs], float)
     factors = np.zeros((2 * m + 1, m + 1))
-    factors[: m + 1, 0] = np.r_[DECISION_WEIGHT * skill, np.ones(m) / m] / _spread(signs[:, : m + 1])
+    factors[: m + 1, 0] = np.r_[DECISION_WEIGHT * skill, summed / max(summed.sum(), 1)] / _spread(signs[:, : m + 1])
     factors[m + 1 :, 1:] = np.eye(m)
     factors /= _spread(signs @ factors)
     terms = -np.median(signs @ factors, axis=0) - LONE_BLOCK_HANDICAP * (np.arange(m + 1) > 0)
