@@ -1,15 +1,17 @@
 """Early, named errors for bad settings and bad input."""
 
+from collections.abc import Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from actionfuse.kernels.linear_programs import LP_SOLVERS, check_mosek
+from actionfuse.plumbing.compiled import compiled
 
 
 def check_solver(solver: str, lp: str, p: float) -> None:
@@ -34,6 +36,16 @@ def check_choice(name: str, value: Any, choices: tuple[str, ...]) -> None:
 def check_positive(name: str, value: Any) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < np.inf:
         raise ValueError(f"{name} must be a positive number, not {value!r}.")
+
+
+def check_costs(costs: Mapping[str, float], names: Sequence[str]) -> np.ndarray:
+    """The cost of each of the named blocks. Other entries are ignored."""
+    if missing := [name for name in names if name not in costs]:
+        raise ValueError(f"costs lacks the blocks {missing}.")
+    for name in names:
+        if not isinstance(costs[name], Real) or not 0 <= costs[name] < np.inf:
+            raise ValueError(f"The cost of block {name!r} must be a number of at least 0, not {costs[name]!r}.")
+    return np.array([costs[name] for name in names], np.float64)
 
 
 def per_sample(name: str, values: ArrayLike, count: int) -> np.ndarray:
@@ -84,7 +96,7 @@ def check_kernel(name: str, matrix: np.ndarray) -> None:
         raise ValueError(f"{name} has a negative or all-zero diagonal. A kernel holds similarities, not distances.")
 
 
-@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@partial(compiled, fastmath={"reassoc", "contract"})  # the other flags would assume away NaN
 def _add_asymmetry(matrix: np.ndarray, probe: np.ndarray, difference: np.ndarray) -> None:
     for i in range(len(matrix)):
         row, factor, total = matrix[i], probe[i], 0.0
