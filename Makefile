@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PACKAGES := backbones cli configs datamodules kernels lightning_module motion plumbing recognizer
+PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
 
 .PHONY: train test lint links benchmarks gpu-benchmarks
 

@@ -1,7 +1,9 @@
 """Video networks as plain nn.Modules: the built-in backbones, users' own, and the classifiers on top."""
 
+from actionfuse.plumbing.plugins import load_plugins
+
 from .base import Backbone, backbone_class
-from .build import backbone_arguments, build_backbone, load_plugins
+from .build import backbone_arguments, build_backbone
 from .inference import for_inference
 from .network import Network, StreamOutput
 from .precision import fast_dtype

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from actionfuse.plumbing.plugins import Registry
+
 STREAMS = ("rgb", "flow")
-REGISTRY: dict[str, type["Backbone"]] = {}
+REGISTRY: Registry[type["Backbone"]] = Registry("backbone")
 
 
 class Backbone(nn.Module):
@@ -29,13 +31,8 @@ class Backbone(nn.Module):
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         super().__init_subclass__()
-        if name is None:
-            return
-        if name in REGISTRY:
-            raise ValueError(
-                f"The backbone name '{name}' is taken by {REGISTRY[name].__name__}; give {cls.__name__} another name."
-            )
-        REGISTRY[name] = cls
+        if name is not None:
+            REGISTRY.add(name, cls)
 
     def channels(self, stream: str) -> int:
         return 3 if stream == "rgb" else 2 * self.flow_fields

@@ -1,20 +1,10 @@
-"""From a name and settings to a backbone, including those defined in users' files."""
+"""From a name and settings to a backbone."""
 
-import hashlib
-import importlib.util
 import inspect
-import sys
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from .base import REGISTRY, Backbone, backbone_class, checked_streams
-
-
-def load_plugins(paths: Iterable[str | Path]) -> None:
-    """Import each Python file once, which registers the backbones that it defines."""
-    for path in paths:
-        _import_file(Path(path).expanduser().resolve())
+from .base import Backbone, backbone_class, checked_streams
 
 
 def backbone_arguments(name: str) -> dict[str, Any]:
@@ -56,28 +46,3 @@ def _parameters(name: str) -> dict[str, inspect.Parameter]:
             if all(p.kind != p.VAR_KEYWORD for p in parameters):
                 break
     return found
-
-
-def _import_file(path: Path) -> None:
-    # A name of its own keeps a user's resnet.py or kernels.py from hiding another module.
-    name = f"actionfuse_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if name in sys.modules or path in _files_with_backbones():
-        return
-    spec = importlib.util.spec_from_file_location(name, path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise ValueError(f"The plugin {path} is not an existing .py file.")
-    known = set(REGISTRY)
-    sys.modules[name] = module = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        # Leave no trace, so that the file can be loaded again once it is mended.
-        del sys.modules[name]
-        for added in set(REGISTRY) - known:
-            del REGISTRY[added]
-        raise
-
-
-def _files_with_backbones() -> set[Path]:
-    files = (getattr(sys.modules.get(cls.__module__), "__file__", None) for cls in REGISTRY.values())
-    return {Path(file).resolve() for file in files if file}

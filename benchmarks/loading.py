@@ -14,15 +14,16 @@ from actionfuse.configs import StageConfig
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import list_folder
 from actionfuse.datamodules.clips import ClipFormat, random_clip
+from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import random_box, random_positions
-from actionfuse.datamodules.store import StoredVideo, StoreSettings
+from actionfuse.datamodules.store import StoreSettings
 
 SETTINGS = StoreSettings("pyav", 30.0, 256, 256, 1)
 FORM = ClipFormat(("rgb", "flow"))
 EVERY = 20
 
 
-def write_jpeg_files(video: StoredVideo, folder: Path) -> None:
+def write_jpeg_files(video: Recording, folder: Path) -> None:
     """The same pictures as a file per frame and flow component, at the quality that OpenCV's extractors write."""
     folder.mkdir()
     for index, image in enumerate(video.frames.read(range(video.frames.count))):
@@ -32,7 +33,7 @@ def write_jpeg_files(video: StoredVideo, folder: Path) -> None:
             cv2.imwrite(str(folder / f"flow_{axis}_{index}.jpg"), half)
 
 
-def usual_clip(video: StoredVideo, folder: Path, stage: StageConfig, rng: np.random.Generator) -> list[np.ndarray]:
+def usual_clip(video: Recording, folder: Path, stage: StageConfig, rng: np.random.Generator) -> list[np.ndarray]:
     """Stays in uint8, which spares it the conversion to float that such loaders also make."""
     frames, width, height = video.frames.count, video.frames.width, video.frames.height
     positions, box = random_positions(frames, stage, rng), random_box(width / height, stage.crop, rng)
@@ -51,7 +52,7 @@ def usual_clip(video: StoredVideo, folder: Path, stage: StageConfig, rng: np.ran
     return [rgb, np.stack([read(f"flow_{axis}_{t}.jpg") for t in fields for axis in "xy"])]
 
 
-def compare(videos: list[StoredVideo], folders: list[Path], stage: StageConfig) -> list[str]:
+def compare(videos: list[Recording], folders: list[Path], stage: StageConfig) -> list[str]:
     def ours() -> None:
         for seed, video in enumerate(videos):
             random_clip(video, FORM, stage, True, np.random.default_rng(seed))
@@ -75,7 +76,7 @@ def main() -> None:
         for video, folder in zip(videos, folders, strict=True):
             write_jpeg_files(video, folder)
         frames = sum(video.frames.count for video in videos)
-        sizes = [sum(video.paths[part].stat().st_size for video in videos) / frames / 1000 for part in FORM.streams]
+        sizes = [sum(video.part(part).size for video in videos) / frames / 1000 for part in FORM.streams]
         title = f"KB per frame at short side 256, every {EVERY}th clip of hmdb10"
         print_table(title, ["frames", "flow", "both"], [[f"{size:.1f}" for size in (*sizes, sum(sizes))]])
         stages = [replace(StageConfig(), chunks=chunks, size=size) for chunks, size in ((1, 224), (8, 224), (3, 112))]

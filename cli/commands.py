@@ -4,16 +4,18 @@ import json
 import shlex
 import sys
 from argparse import Namespace
-from dataclasses import asdict, replace
+from dataclasses import asdict, astuple, fields, replace
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from actionfuse.configs import InputError, compose
+from actionfuse.configs import DataConfig, InputError, compose
 from actionfuse.configs.composition import expand_sweep
 
 if TYPE_CHECKING:
-    from actionfuse.recognizer import Recognizer, Run
+    from actionfuse.recognizer import Prediction, Recognizer, Run
+
+LISTING_SETTINGS = ("data.columns.", "data.time_unit", "data.fps", "data.group_pattern")
 
 
 def complain(problem: object) -> None:
@@ -23,7 +25,7 @@ def complain(problem: object) -> None:
 def train(options: Namespace) -> None:
     sweep = expand_sweep(options.settings) if options.multirun else [options.settings]
     for arguments in sweep:
-        compose(arguments)
+        _check_listing(compose(arguments).data)
 
     from actionfuse import lightning_module
     from actionfuse.plumbing.sharing import Rank
@@ -43,9 +45,33 @@ def train(options: Namespace) -> None:
 
 
 def refit(options: Namespace) -> None:
-    from actionfuse.recognizer import Run, refitting
+    from actionfuse.fusion import refitting
+    from actionfuse.run_folder.run import Run
 
     _print_results(refitting.refit(Run.open(options.run), options.settings))
+
+
+def review(options: Namespace) -> None:
+    from actionfuse.datamodules.csv_files import csv_line
+    from actionfuse.fusion.review import Doubt, review
+    from actionfuse.run_folder.run import Run
+
+    run = Run.open(options.run)
+    doubts, checked = review(run)
+    if options.csv:
+        print(csv_line([field.name for field in fields(Doubt)], first=True), end="")
+    for doubt in doubts:
+        if options.csv:
+            print(csv_line(astuple(doubt)), end="")
+        elif options.json:
+            print(json.dumps(asdict(doubt)))
+        else:
+            print(f"{doubt.video}: labelled {doubt.label}, but looks like {doubt.predicted} ({doubt.probability:.0%})")
+    total = len(run.record.videos)
+    print(
+        f"{len(doubts)} labels to check, the most urgent first; {checked} of {total} videos could be held out.",
+        file=sys.stderr,
+    )
 
 
 def tables(options: Namespace) -> None:
@@ -78,9 +104,15 @@ def predict(options: Namespace) -> int:
         videos += found
     recognizer, status = _load(options), 0
     recognizer.check_features([Video.unlabelled(path) for path in dict.fromkeys(videos)])
+    plain = None if options.timeline or options.explain else recognizer.predict_many(videos)
     for video in videos:
         try:
-            result, text = _label(recognizer, video, options) if options.explain or not options.timeline else ({}, "")
+            result: dict[str, Any] = {}
+            text = ""
+            if plain:
+                result, text = _labelled(next(plain))
+            elif options.explain:
+                result, text = _explained(recognizer, video, options)
             if options.timeline:
                 segments = recognizer.timeline(video, **steps)
                 result["segments"] = [asdict(segment) for segment in segments]
@@ -96,14 +128,24 @@ def predict(options: Namespace) -> int:
 
 
 def evaluate(options: Namespace) -> None:
+    if not options.labelled.expanduser().exists():
+        raise InputError(f"There is no file or folder {options.labelled}")
+    for setting in options.settings:
+        if not setting.startswith(LISTING_SETTINGS):
+            raise InputError(f"evaluate takes only {', '.join(LISTING_SETTINGS)}, but not {setting}")
+    data = compose([f"data.root={options.labelled}", f"data.cache={options.cache or ''}", *options.settings]).data
+    _check_listing(data)
+
     from actionfuse.plumbing.progress import show_log
     from actionfuse.recognizer import evaluation
-    from actionfuse.recognizer.results import describe_score, percent
+    from actionfuse.results.text import describe_score, percent
 
     show_log()
-    metrics = evaluation.evaluate(_load(options), options.labelled, cache=options.cache)
+    metrics = evaluation.evaluate(_load(options), data)
     lines = [f"{percent(accuracy):>6}%  {name}" for name, accuracy in metrics["per_class"].items()]
-    print(json.dumps(metrics) if options.json else "\n".join([*lines, describe_score(metrics), *metrics["notes"]]))
+    unsure = f"The model is unsure of {metrics['n_unsure']} of these videos; they count as their nearest class."
+    lines += [describe_score(metrics), *[unsure] * bool(metrics["n_unsure"]), *metrics["notes"]]
+    print(json.dumps(metrics) if options.json else "\n".join(lines))
 
 
 def onnx(options: Namespace) -> None:
@@ -128,26 +170,38 @@ def _load(options: Namespace) -> "Recognizer":
     )
 
 
-def _label(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
-    if options.explain:
-        folder = options.output or recognizer.run.folder / "explanations"
-        names = (folder / f"{video.stem}.explained{f'-{n}' if n > 1 else ''}.mp4" for n in count(1))
-        output = next(name for name in names if not name.exists())
-    prediction = recognizer.explain(video, output) if options.explain else recognizer.predict(video)
-    result: dict[str, Any] = {"label": prediction.label, "probabilities": prediction.probabilities}
-    text = f" {prediction.label} ({prediction.probabilities[prediction.label]:.0%})"
-    if options.explain:
-        result |= {"shares": prediction.shares, "explanation": str(output)}
-        shares = ", ".join(f"{block} {share:+.0%}" for block, share in prediction.shares.items())
-        text += f"\n  share of the decision: {shares}\n  Grad-CAM: {output}"
-    return result, text
+def _check_listing(data: DataConfig) -> None:
+    """A mistake in a label file should not wait for torch."""
+    if data.name == "csv":
+        from actionfuse.datamodules.listing import list_videos
+
+        list_videos(data)
+
+
+def _labelled(prediction: "Prediction | InputError") -> tuple[dict[str, Any], str]:
+    if isinstance(prediction, InputError):
+        raise prediction
+    result = {"label": prediction.label, "probabilities": prediction.probabilities, "unsure": prediction.unsure}
+    doubt = ", but unsure: the video is unlike the training videos" * prediction.unsure
+    return result, f" {prediction.label} ({prediction.probabilities[prediction.label]:.0%}){doubt}"
+
+
+def _explained(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
+    folder = options.output or recognizer.run.folder / "explanations"
+    names = (folder / f"{video.stem}.explained{f'-{n}' if n > 1 else ''}.mp4" for n in count(1))
+    output = next(name for name in names if not name.exists())
+    prediction = recognizer.explain(video, output)
+    result, text = _labelled(prediction)
+    shares = ", ".join(f"{block} {share:+.0%}" for block, share in prediction.shares.items())
+    text += f"\n  share of the decision: {shares}\n  Grad-CAM: {output}"
+    return result | {"shares": prediction.shares, "explanation": str(output)}, text
 
 
 def _print_results(run: "Run") -> None:
-    from actionfuse.recognizer.results import describe_results
+    from actionfuse.results.text import describe_results
 
-    config = run.config
+    config, used = run.config, run.metrics.get("blocks_used", run.record.blocks)
     extras = [word for file in config.plugins for word in ("--plugin", file)]
-    extras += [word for name in config.features if name in run.record.blocks for word in ("--features", f"{name}=FILE")]
+    extras += [word for name in config.features if name in used for word in ("--features", f"{name}=FILE")]
     command = shlex.join(["actionfuse", "predict", str(run.folder), "VIDEO", *extras])
     print(f"\n{describe_results(run.metrics)}\n\nReport: {run.report_file}\nTo label a video: {command}", flush=True)

@@ -14,9 +14,9 @@ TRAIN_HELP = """\
 common settings (docs/configuration.md has them all):
   backbone=NAME      t_resnet (default), resnet, st_resnet, st_multiplier, timm, or one from plugins=[FILE.py]
   data=KIND          demo (default), folder, csv, hmdb51, ucf101
-  data.root=PATH     a folder with one subfolder per class, or a CSV file
+  data.root=PATH     a folder with one subfolder per class, or a list of labels (CSV, TSV, xlsx)
   recipe=NAME        gpu or cpu (by the hardware), frozen, paper
-  blocks=[...]       what is fused: rgb, flow, idt, dinov2 or any timm model
+  blocks=[...]       what is fused: xclip, dinov2, idt, speeds, rgb, flow, hf:NAME_OR_FOLDER or a timm model
   trainer.devices=N  or any other argument of Lightning's Trainer
   output_dir=DIR     the run folder; the same command again resumes it
 """
@@ -37,7 +37,9 @@ def build_parser() -> argparse.ArgumentParser:
     run, settings, plugins, labelling = (argparse.ArgumentParser(add_help=False) for _ in range(4))
     run.add_argument("run", type=Path, metavar="RUN", help="the folder of a finished run")
     settings.add_argument("settings", nargs="*", metavar="KEY=VALUE")
-    plugins.add_argument("--plugin", action="append", default=[], metavar="FILE", help="the file of your own backbone")
+    plugins.add_argument(
+        "--plugin", action="append", default=[], metavar="FILE", help="the file of your own backbone or extractor"
+    )
     labelling.add_argument("--features", action="append", default=[], metavar="NAME=FILE", help="your own features")
     labelling.add_argument("--json", action="store_true", help="print one JSON object a line")
 
@@ -55,6 +57,12 @@ def build_parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Score a run on other labelled videos.", run, plugins, labelling)
     evaluate.add_argument("labelled", type=Path, metavar="FOLDER_OR_CSV")
     evaluate.add_argument("--cache", type=Path, metavar="DIR", help="as data.cache in training")
+    evaluate.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="how to read the list, as in training")
+
+    review = command("review", "List the videos whose labels are most likely wrong.", run)
+    layout = review.add_mutually_exclusive_group()
+    layout.add_argument("--json", action="store_true", help="print one JSON object a line")
+    layout.add_argument("--csv", action="store_true", help="print a table for a spreadsheet")
 
     command("refit", "Fuse a run's features again with other mkl.* settings or blocks, into a new run.", run, settings)
     command("tables", "Reproduce Tables 1-3 of the paper: data.root=DIR data.splits=DIR.", settings)

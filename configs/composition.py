@@ -1,6 +1,7 @@
 """From `key=value` arguments to a Config. Hydra composes the groups; nothing here loads torch, so a typo fails fast."""
 
 import ast
+import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -114,7 +115,7 @@ def _apply(config: Config, given: Mapping[str, str], *, open_backbone: bool) -> 
 
 def _known_names(parents: list[str], node: dict[str, Any], open_backbone: bool) -> list[str] | None:
     """None where any name will do."""
-    if parents in (["features"], ["mkl", "kernels"]) or (parents == ["backbone"] and open_backbone):
+    if parents in (["features"], ["folders"], ["mkl", "kernels"]) or (parents == ["backbone"] and open_backbone):
         return None
     if parents == ["trainer"]:
         return _trainer_arguments()
@@ -140,16 +141,16 @@ def _split(argument: str) -> tuple[str, str]:
 
 def _is_text(key: str) -> bool:
     is_weights = key.startswith("backbone.") and key.endswith("weights")
-    return key in TEXT_KEYS or key.startswith(("features.", "data.columns.")) or is_weights
+    return key in TEXT_KEYS or key.startswith(("features.", "folders.", "data.columns.")) or is_weights
 
 
 def _parse(key: str, text: str) -> Any:
     if _is_text(key):
         return None if text in ("", "null") else text
-    if key == "plugins":
+    if key == "plugins" or (key == "blocks" and "hf:" in text):  # lists of paths
         listed = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-        paths = [listed] if Path(listed).is_file() else listed.split(",")
-        return [path.strip(" '\"") for path in paths if path]
+        paths = [listed] if os.path.isfile(listed) else re.findall(r"""\s*(?:'[^']*'|"[^"]*"|[^,]+)""", listed)  # noqa: PTH113
+        return [path.strip(" '\"") for path in paths]
     with _explained(key):
         parsed = OverridesParser.create().parse_overrides([f"value={text}"])[0]
     if parsed.is_sweep_override():

@@ -50,13 +50,16 @@ class DataConfig:
     group_pattern: str | None = None
     val_fraction: float = 0.2
     test_fraction: float = 0.2
-    flip: bool = True
+    flip: bool | None = None
     cache: str | None = None
     decoder: str = "pyav"
     fps: float | None = None
     frame_size: int = 256
     flow_size: int = 256
-    trajectories: int = 4000
+    trajectories: int = 3000
+    track_size: int = 128
+    tracked_frames: int | None = 96
+    brighten: bool = True
     workers: int | None = None
     columns: ColumnsConfig = field(default_factory=ColumnsConfig)
     time_unit: str | None = None
@@ -65,7 +68,7 @@ class DataConfig:
         _one_of("data.time_unit", self.time_unit or "seconds", "seconds", "frames", "ms")
         _one_of("data.name", self.name, "demo", "folder", "csv", "hmdb51", "ucf101")
         _one_of("data.decoder", self.decoder, "pyav", "decord")
-        _positive("data", self, "fps", "trajectories")
+        _positive("data", self, "fps", "trajectories", "tracked_frames")
         _require(self.split in (1, 2, 3), f"data.split must be 1, 2 or 3, not {self.split}.")
         is_benchmark = self.name in ("hmdb51", "ucf101")
         _require(is_benchmark or self.split == 1, "data.split is a benchmark's: add data=hmdb51 or data=ucf101.")
@@ -76,7 +79,8 @@ class DataConfig:
         _require(self.workers is None or self.workers >= 0, "data.workers cannot be negative.")
         for name in ("val_fraction", "test_fraction"):
             _require(0 <= getattr(self, name) < 1, f"data.{name} must be at least 0 and below 1.")
-        for name in ("frame_size", "flow_size"):
+        _require((self.tracked_frames or 16) >= 16, "data.tracked_frames must be at least 16, or null for all.")
+        for name in ("frame_size", "flow_size", "track_size"):
             _require(32 <= getattr(self, name) <= 1080, f"data.{name} must be between 32 and 1080.")
 
 
@@ -145,13 +149,16 @@ class MKLConfig:
     solver: str = "smo"
     lp: str = "highs"
     weighting: str = "held_out"
-    kernels: dict[str, str] = field(default_factory=lambda: {"idt": "linear"})
+    kernels: dict[str, str] = field(default_factory=dict)
+    prune: bool = True
+    calibration: str = "per_class"
     balanced: bool = False
     memory_gb: float = 8.0
     fit_all: bool = False
 
     def __post_init__(self) -> None:
         _one_of("mkl.weighting", self.weighting, "held_out", "margin", "uniform")
+        _one_of("mkl.calibration", self.calibration, "per_class", "shared")
         for block, kernel in self.kernels.items():
             _one_of(f"mkl.kernels.{block}", kernel, "rbf", "linear", "chi2")
         _positive("mkl", self, "memory_gb")
@@ -169,12 +176,14 @@ class Config:
     backbone: dict[str, Any] = field(default_factory=dict)
     blocks: list[str] = field(default_factory=lambda: ["rgb", "flow", "idt"])
     features: dict[str, str] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)
     data: DataConfig = field(default_factory=DataConfig)
     train: StageConfig = field(default_factory=StageConfig)
     stages: dict[str, Any] = field(default_factory=dict)
     test: ViewsConfig = field(default_factory=ViewsConfig)
     frozen: ViewsConfig = field(default_factory=ViewsConfig)
-    fisher_components: int = 256
+    fisher_components: int = 128
+    fisher_vocabulary: str = "shipped"
     mkl: MKLConfig = field(default_factory=MKLConfig)
     trainer: dict[str, Any] = field(default_factory=dict)
     plugins: list[str] = field(default_factory=list)
@@ -187,6 +196,7 @@ class Config:
         _require(bool(self.blocks or self.features), "blocks is empty: there is nothing to classify by.")
         _require(len(set(self.blocks)) == len(self.blocks), f"blocks names a block twice: {self.blocks}.")
         _require(self.fisher_components > 0, "fisher_components must be above 0.")
+        _one_of("fisher_vocabulary", self.fisher_vocabulary, "shipped", "fitted")
         _require(0 <= self.seed < 2**31, "seed must be between 0 and 2147483647.")
         for name in self.features:
             _require(

@@ -1,30 +1,32 @@
-"""The cache: stored videos keyed by content and settings, built once and shared between runs."""
+"""The cache: the parts of videos, keyed by content and settings, built once and shared between runs."""
 
 import logging
-import math
 import os
 import shutil
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.decoding import Header, UnreadableVideo, read_header
+from actionfuse.datamodules.decoding import MAX_HOURS, Header, UnreadableVideo, read_header
 from actionfuse.datamodules.isolation import Workers, still_working
-from actionfuse.datamodules.store import REFERENCE_SIDE, StoredVideo, StoreSettings
+from actionfuse.datamodules.recording import Recording
+from actionfuse.datamodules.store import DENSE_PARTS, StoreSettings
 from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.files import file_digest, read_json, value_digest, write_json
+from actionfuse.plumbing.sealed import Entry
 from actionfuse.plumbing.sharing import Rank, share_out
 
-FORMAT = 1
+FORMAT = 2
 # Rough costs on one laptop core, per pixel of a frame as each part sees it.
-NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "idt": 80}
+NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "tracks": 110}
 BYTES = {"rgb": 0.12, "flow": 0.12}
-BYTES_PER_TRAJECTORY = 500
+BYTES_PER_TRAJECTORY, BYTES_PER_OTHER_PART = 500, 150_000
+SECONDS_PER_VIDEO, MOST_DECODED_SECONDS = 0.08, 80
 
 log = logging.getLogger(__name__)
 
@@ -35,41 +37,47 @@ class Cache:
     def __init__(self, folder: str | Path | None = None, rank: Rank | None = None) -> None:
         default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "actionfuse"
         self.folder = Path(folder or default).expanduser().absolute() / f"v{FORMAT}"
+        self.models = self.folder / "models"
         self.rank = rank or Rank()
         self.left_out: dict[str, str] = {}
         self._opened_at = time.time()
 
-    def inspect(self, videos: Sequence[Video]) -> list[Video]:
-        """The videos that open, each with its digest and header. A file is read again only if it has changed."""
-        notes = {video.id: self._note_path(Path(video.path)) for video in videos}
+    def inspect(self, videos: Sequence[Video], fps: float | None = None) -> list[Video]:
+        """The videos that open, each with its digest and header. A file is read again only if it has changed.
+
+        `fps` is the rate of folders of frames.
+        """
+        notes = {path: self._note(Path(path), fps) for path in {video.path for video in videos}}
         self._for_each(
             "Reading files",
             videos,
-            key=lambda video: notes[video.id].stem,
-            is_done=lambda video: notes[video.id].exists(),
-            do=lambda workers, video: workers.run(_write_note, Path(video.path), notes[video.id]),
+            key=lambda video: str(notes[video.path].path),
+            is_done=lambda video: notes[video.path].is_sound(),
+            do=lambda workers, video: workers.run(_write_note, Path(video.path), notes[video.path], fps),
         )
-        read = [(video, read_json(notes[video.id])) for video in videos if video.id not in self.left_out]
+        read = [(v, notes[v.path].note) for v in videos if v.id not in self.left_out and notes[v.path].is_sound()]
         return [replace(video, digest=note["digest"], header=Header(**note["header"])) for video, note in read]
 
-    def stored(self, video: Video, settings: StoreSettings, parts: Collection[str]) -> StoredVideo:
-        name = video.content
-        return StoredVideo(
-            {part: self.folder / f"{part}-{value_digest(settings.key(part))[:8]}" / name[:2] / name for part in parts}
-        )
+    def stored(self, video: Video, settings: StoreSettings, parts: Collection[str] = ()) -> Recording:
+        """The video's recording in this cache. `parts` are checked now, and any others when they are first used."""
+        span: dict[str, Any] = {"start": video.start, "end": video.end, "header": video.header}
+        recording = Recording(Path(video.path), settings, **span, folder=self.folder, content=video.content)
+        for part in parts:
+            recording.part(part)
+        return recording
 
     def fill(self, videos: Sequence[Video], settings: StoreSettings, parts: Collection[str]) -> list[Video]:
         """Store what is missing, and return the videos that could be decoded."""
-        stored = {video.id: self.stored(video, settings, parts) for video in videos}
-        if missing := [(video, needed) for video in videos if (needed := stored[video.id].missing())]:
+        stored = {video.id: self.stored(video, settings) for video in videos}
+        within_limit = [video for video in videos if video.seconds <= MAX_HOURS * 3600]  # the others fail at once
+        if missing := [(video, needed) for video in within_limit if (needed := stored[video.id].missing(parts))]:
             self._announce(missing, settings)
-        threads = math.ceil(self.rank.cores * self.rank.count / max(1, len(missing)))  # a few videos leave cores free
         self._for_each(
             "Caching",
             videos,
             key=lambda video: video.content,
-            is_done=lambda video: not stored[video.id].missing(),
-            do=lambda workers, video: workers.run(_store, Path(video.path), video, stored[video.id], settings, threads),
+            is_done=lambda video: not stored[video.id].missing(parts),
+            do=lambda workers, video: stored[video.id].compute_apart(stored[video.id].missing(parts), workers),
             settings=settings,
         )
         return [video for video in videos if video.id not in self.left_out]
@@ -111,23 +119,27 @@ class Cache:
             )
         self.left_out |= {video.id: reasons[key(video)] for video in videos if key(video) in reasons}
 
-    def _note_path(self, path: Path) -> Path:
-        status = path.stat() if path.exists() else None
-        name = value_digest([str(path.resolve()), status and [status.st_size, status.st_mtime_ns, status.st_ctime_ns]])
-        return self.folder / "files" / name[:2] / f"{name}.json"
+    def _note(self, path: Path, fps: float | None) -> Entry:
+        stamps = [[each.st_size, each.st_mtime_ns, each.st_ctime_ns] for each in map(Path.stat, _files(path))]
+        name = value_digest([str(path.resolve()), stamps, path.is_dir() and fps])
+        return Entry(self.folder / "files" / name[:2] / name)
 
     def _announce(self, missing: Sequence[tuple[Video, list[str]]], settings: StoreSettings) -> None:
         seconds = size = 0.0
         for video, parts in missing:
-            header = video.header
-            short, frames = min(header.width, header.height), video.seconds * settings.fps
-            sides = {"rgb": settings.frame_size, "flow": settings.flow_size, "idt": min(short, REFERENCE_SIDE)}
-            seconds += video.seconds * header.fps * header.width * header.height * NANOSECONDS["decode"] / 1e9
+            header, frames = video.header, video.seconds * settings.fps
+            area, short = header.width * header.height, min(header.width, header.height)
+            is_dense = bool(set(parts) & set(DENSE_PARTS)) or ("tracks" in parts and not settings.tracked_frames)
+            decoded = video.seconds if is_dense else min(video.seconds, MOST_DECODED_SECONDS)
+            seconds += decoded * header.fps * area * NANOSECONDS["decode"] / 1e9 + SECONDS_PER_VIDEO
+            sides = {"rgb": settings.frame_size, "flow": settings.flow_size, "tracks": min(short, settings.track_size)}
             for part in parts:
-                pixels = frames * header.width * header.height * (sides[part] / short) ** 2
-                seconds += pixels * NANOSECONDS[part] / 1e9
+                counted = min(frames, settings.tracked_frames or frames) if part == "tracks" else frames
+                pixels = counted * area * (sides.get(part, 0) / short) ** 2
+                seconds += pixels * NANOSECONDS.get(part, 0) / 1e9
                 tracks = min(settings.trajectories, pixels / 600)
-                size += tracks * BYTES_PER_TRAJECTORY if part == "idt" else pixels * BYTES[part]
+                size += tracks * BYTES_PER_TRAJECTORY if part == "tracks" else pixels * BYTES.get(part, 0)
+                size += BYTES_PER_OTHER_PART * (part not in sides)
         self.folder.mkdir(parents=True, exist_ok=True)
         needed, free = tqdm.format_sizeof(size, "B"), shutil.disk_usage(self.folder).free
         if size > free:
@@ -139,16 +151,13 @@ class Cache:
         log.info("Caching %d videos in %s: about %.1f min and %s", len(missing), self.folder, minutes, needed)
 
 
-def _write_note(path: Path, note: Path) -> None:
-    header = read_header(path)
+def _files(path: Path) -> list[Path]:
+    return [each for each in (sorted(path.iterdir()) if path.is_dir() else [path]) if each.is_file()]
+
+
+def _write_note(path: Path, note: Entry, fps: float | None) -> None:
+    header = read_header(path, fps)
     still_working(24 * 3600)  # hashing a large file on a slow disk is no stall
-    write_json(note, {"digest": file_digest(path), "header": asdict(header)})
-
-
-def _store(path: Path, video: Video, stored: StoredVideo, settings: StoreSettings, threads: int) -> None:
-    def images() -> Iterator[np.ndarray]:
-        for _, image in settings.frames(path, video.start, video.end):
-            still_working()
-            yield image
-
-    stored.build(path, images(), settings, threads)
+    digest = value_digest([header.fps, *map(file_digest, _files(path))]) if path.is_dir() else file_digest(path)
+    with note.writing({"digest": digest, "header": asdict(header)}):
+        pass

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from actionfuse.datamodules.decoding import Header
+from actionfuse.datamodules.frame_folders import IMAGES
 from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.files import value_digest
 
@@ -19,7 +20,6 @@ EXTENSIONS = {
     *(".vob", ".vro", ".webm", ".wmv", ".wtv", ".xvid", ".y4m"),
     *(".264", ".265", ".av1", ".avc", ".h263", ".h264", ".h265", ".hevc", ".mjpeg", ".mjpg", ".obu", ".vc1"),
 }
-IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 NEVER_VIDEOS = IMAGES | {
     *(".boris", ".csv", ".doc", ".docx", ".eaf", ".html", ".json", ".log", ".md", ".pdf", ".pfsx", ".srt", ".tsv"),
     *(".txt", ".vtt", ".xls", ".xlsx", ".xml", ".yaml", ".yml", ".ipynb", ".npy", ".npz", ".py", ".sh", ".db", ".ini"),

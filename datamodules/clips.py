@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from actionfuse.configs import StageConfig, ViewsConfig
+from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import Box, central_box, fixed_positions, random_box, random_positions
-from actionfuse.datamodules.store import NO_MOTION, StoredVideo
+from actionfuse.datamodules.store import NO_MOTION
 
 Clip = dict[str, np.ndarray]
 WIDEST_VIEW = 2
@@ -25,7 +26,7 @@ class ClipFormat:
     any_shape: bool = False
 
 
-def random_clip(video: StoredVideo, form: ClipFormat, stage: StageConfig, flip: bool, rng: np.random.Generator) -> Clip:
+def random_clip(video: Recording, form: ClipFormat, stage: StageConfig, flip: bool, rng: np.random.Generator) -> Clip:
     """One crop and one flip serve all chunks of both streams."""
     positions = random_positions(video.frames.count, replace(stage, chunks=form.clip_length or stage.chunks), rng)
     box = random_box(video.frames.width / video.frames.height, stage.crop, rng)
@@ -34,7 +35,7 @@ def random_clip(video: StoredVideo, form: ClipFormat, stage: StageConfig, flip: 
     return mirrored(clip) if flip and rng.random() < 0.5 else clip
 
 
-def view_layout(video: StoredVideo, form: ClipFormat, views: ViewsConfig) -> tuple[np.ndarray, Box, tuple[int, int]]:
+def view_layout(video: Recording, form: ClipFormat, views: ViewsConfig) -> tuple[np.ndarray, Box, tuple[int, int]]:
     """The positions (clips, chunks), the box and the (width, height) of a video's fixed views."""
     positions = fixed_positions(video.frames.count, replace(views, chunks=form.clip_length or views.chunks))
     aspect, side = video.frames.width / video.frames.height, form.input_size or views.size
@@ -45,7 +46,7 @@ def view_layout(video: StoredVideo, form: ClipFormat, views: ViewsConfig) -> tup
     return positions, central_box(aspect, WIDEST_VIEW), (long, side) if aspect >= 1 else (side, long)
 
 
-def fixed_views(video: StoredVideo, form: ClipFormat, views: ViewsConfig) -> Clip:
+def fixed_views(video: Recording, form: ClipFormat, views: ViewsConfig) -> Clip:
     """(views, T, C, H, W) per stream, the same at export and at prediction."""
     positions, box, size = view_layout(video, form, views)
     clips = [load_clip(video, form, row, box, size) for row in positions]
@@ -56,7 +57,7 @@ def stacked(clips: list[Clip]) -> Clip:
     return {stream: np.stack([clip[stream] for clip in clips]) for stream in clips[0]}
 
 
-def load_clip(video: StoredVideo, form: ClipFormat, positions: np.ndarray, box: Box, size: tuple[int, int]) -> Clip:
+def load_clip(video: Recording, form: ClipFormat, positions: np.ndarray, box: Box, size: tuple[int, int]) -> Clip:
     clip = {}
     if "rgb" in form.streams:
         clip["rgb"] = np.empty((len(positions), 3, size[1], size[0]), np.uint8)

@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -109,6 +109,13 @@ def split_line(line: str, separator: str) -> list[str]:
 def guarded(text: str) -> str:
     """With the apostrophe that keeps a spreadsheet from running it as a formula."""
     return re.sub(f"^{FORMULA}", "'", text)
+
+
+def csv_line(cells: Iterable[object], *, first: bool = False) -> str:
+    """For a spreadsheet: text stays text, and the `first` line has the mark without which Excel garbles accents."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(guarded(cell) if isinstance(cell, str) else cell for cell in cells)
+    return "\ufeff" * first + line.getvalue()
 
 
 def unguarded(text: str) -> str:

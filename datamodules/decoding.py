@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 
 from actionfuse.datamodules import hdr
+from actionfuse.datamodules.frame_folders import numbered_images, read_image
 from actionfuse.datamodules.frame_times import INSTANT, TimedFrames
 from actionfuse.datamodules.packets import DEFAULT_FPS, Packets
 from actionfuse.datamodules.pixels import IN_SWSCALE, Converter, Orientation
-from actionfuse.datamodules.stills import numbered_images, read_image
 from actionfuse.plumbing.errors import InputError
 
 MAX_SIDE = 8192
@@ -27,8 +27,8 @@ Source = Path | bytes | np.ndarray  # a file or a folder of frames; a file's con
 
 
 class UnreadableVideo(InputError):
-    def __init__(self, path: str | Path, reason: str) -> None:
-        super().__init__(str(path), reason)
+    def __init__(self, source: Source | str, reason: str) -> None:
+        super().__init__(name_of(source), reason)
         self.reason = reason
 
     def __str__(self) -> str:
@@ -51,7 +51,7 @@ class Frame(NamedTuple):
     image: Callable[[], np.ndarray]  # converted on demand, since a fast video has most of its frames dropped
 
 
-def name_of(source: Source) -> str:
+def name_of(source: Source | str) -> str:
     return "<array>" if isinstance(source, np.ndarray) else "<bytes>" if isinstance(source, bytes) else str(source)
 
 
@@ -113,7 +113,7 @@ def decode(
 def check_span(source: Source, seconds: float) -> None:
     """The limit is on the work asked for: any part of a longer recording can be read."""
     if seconds > MAX_HOURS * 3600:
-        raise UnreadableVideo(name_of(source), f"{seconds / 3600:.1f} hours are past the limit of {MAX_HOURS} hours")
+        raise UnreadableVideo(source, f"{seconds / 3600:.1f} hours are past the limit of {MAX_HOURS} hours")
 
 
 @contextmanager
@@ -124,9 +124,9 @@ def _naming(source: Source) -> Iterator[None]:
     except InputError:
         raise
     except (av.FFmpegError, OSError) as error:
-        raise UnreadableVideo(name_of(source), f"it cannot be decoded ({error.strerror})") from error
+        raise UnreadableVideo(source, f"it cannot be decoded ({error.strerror})") from error
     except (ValueError, OverflowError) as error:
-        raise UnreadableVideo(name_of(source), str(error)) from error
+        raise UnreadableVideo(source, str(error)) from error
 
 
 def _converted(source: Source, image: Callable[[], np.ndarray]) -> np.ndarray:

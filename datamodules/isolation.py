@@ -1,6 +1,7 @@
 """Decoders run in worker processes, so that a file that crashes or hangs one costs only that file."""
 
 import faulthandler
+import multiprocessing
 import os
 import signal
 import threading
@@ -12,7 +13,7 @@ import cv2
 import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from actionfuse.datamodules.decoding import UnreadableVideo
+from actionfuse.datamodules.decoding import Source, UnreadableVideo
 
 STALL_SECONDS = 300
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
@@ -29,7 +30,11 @@ class Workers:
     def __init__(self) -> None:
         self._processes: dict[int, ProcessPoolExecutor] = {}
 
-    def run(self, job: Callable[..., Result], path: Path, *arguments: Any) -> Result:
+    def run(self, job: Callable[..., Result], source: Source, *arguments: Any) -> Result:
+        """`job(source, *arguments)`."""
+        located = source.absolute() if isinstance(source, Path) else source
+        if multiprocessing.current_process().daemon:  # such as a worker of a user's Pool, which may start no process
+            return job(located, *arguments)
         thread = threading.get_ident()
         for _ in range(2):  # once may be chance, such as the system running out of memory
             if thread not in self._processes:
@@ -37,17 +42,20 @@ class Workers:
                     1, initializer=_start_worker, initargs=(os.getpid(),), env=ENVIRONMENT
                 )
             try:
-                return self._processes[thread].submit(_watched, job, path.absolute(), *arguments).result()
+                return self._processes[thread].submit(_watched, job, located, *arguments).result()
             except BrokenProcessPool:
                 self._processes.pop(thread).shutdown(kill_workers=True)
-        raise UnreadableVideo(path, "the decoder crashed or hung on it")
+        raise UnreadableVideo(source, "the decoder crashed or hung on it")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type | None, *_: object) -> None:
-        for process in list(self._processes.values()):
-            process.shutdown(kill_workers=error_type is not None)
+        self.close(kill=error_type is not None)
+
+    def close(self, *, kill: bool = False) -> None:
+        while self._processes:
+            self._processes.popitem()[1].shutdown(kill_workers=kill)
 
 
 def still_working(seconds: float = STALL_SECONDS) -> None:

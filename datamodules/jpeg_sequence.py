@@ -4,11 +4,12 @@ Layout: the images back to back, then little-endian uint64s: count + 1 offsets, 
 """
 
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import BinaryIO
 
 import cv2
 import numpy as np
+
+from actionfuse.plumbing.sealed import Entry
 
 WORD = np.dtype("<u8")
 
@@ -33,21 +34,20 @@ class JpegWriter:
 class JpegSequence:
     """Holds no open file, so it can cross a fork and there can be any number of them."""
 
-    def __init__(self, path: Path, *, grey: bool) -> None:
-        self._path = path
+    def __init__(self, entry: Entry, *, grey: bool) -> None:
+        self._entry = entry
         self._flags = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
-        with path.open("rb") as file:
-            file.seek(-3 * WORD.itemsize, 2)
-            self.count, self.height, self.width = np.frombuffer(file.read(), WORD).tolist()
-            file.seek(-(self.count + 4) * WORD.itemsize, 2)
-            self._offsets = np.frombuffer(file.read(), WORD)
+        with entry.open() as file:
+            file.seek(entry.size - 3 * WORD.itemsize)
+            self.count, self.height, self.width = np.frombuffer(file.read(3 * WORD.itemsize), WORD).tolist()
+            file.seek(entry.size - (self.count + 4) * WORD.itemsize)
+            self._offsets = np.frombuffer(file.read((self.count + 1) * WORD.itemsize), WORD)
 
     def read(self, indices: Iterable[int]) -> Iterator[np.ndarray]:
-        with self._path.open("rb", buffering=0) as file:
+        with self._entry.open() as file:
             for index in indices:
                 start, stop = self._offsets[index : index + 2].tolist()
                 file.seek(start)
                 image = cv2.imdecode(np.frombuffer(file.read(stop - start), np.uint8), self._flags)
-                if image is None:
-                    raise OSError(f"{self._path} is damaged. Delete it and it will be built again.")
+                assert image is not None  # the entry's checksum was right
                 yield image

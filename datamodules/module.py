@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader, Dataset
 from actionfuse.configs import InputError, StageConfig, ViewsConfig
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.clips import Clip, ClipFormat, fixed_views, random_clip, stacked
-from actionfuse.datamodules.store import StoredVideo
+from actionfuse.datamodules.recording import Recording
 
 
 class Batch(NamedTuple):
@@ -37,7 +37,7 @@ class VideoDataModule(LightningDataModule):
     def __init__(
         self,
         videos: Sequence[Video],
-        stored: Mapping[str, StoredVideo],
+        stored: Mapping[str, Recording],
         *,
         form: ClipFormat,
         stage: StageConfig,
@@ -89,6 +89,9 @@ class VideoDataModule(LightningDataModule):
     def _clips(self, split: str) -> "Clips":
         videos = [video for video in self.videos if video.split == split]
         labels = [self.classes.index(video.label) for video in videos]
+        for video in videos:  # here, and not once in each worker, is where a damaged part is found and built again
+            for part in self.form.streams:
+                self.stored[video.id].part(part)
         return Clips([self.stored[video.id] for video in videos], labels, self.form, self.stage, self.flip)
 
     def _loader(self, clips: "Clips", draws: Iterable[Draw]) -> DataLoader:
@@ -156,7 +159,7 @@ class TrainingLoader:
 
 class Clips(Dataset[Batch]):
     def __init__(
-        self, videos: list[StoredVideo], labels: list[int], form: ClipFormat, stage: StageConfig, flip: bool
+        self, videos: list[Recording], labels: list[int], form: ClipFormat, stage: StageConfig, flip: bool
     ) -> None:
         self.videos, self.labels, self.form, self.stage, self.flip = videos, labels, form, stage, flip
 
@@ -169,7 +172,7 @@ class Clips(Dataset[Batch]):
         labels = [self.labels[index] for index in draw.videos]
         return Batch({name: torch.from_numpy(a) for name, a in clips.items()}, torch.tensor(labels), draw.weight)
 
-    def _clip(self, video: StoredVideo, seed: int | None) -> Clip:
+    def _clip(self, video: Recording, seed: int | None) -> Clip:
         if seed is not None:
             return random_clip(video, self.form, self.stage, self.flip, np.random.default_rng(seed))
         view = ViewsConfig(self.stage.size, self.stage.chunks, self.stage.stride[1], clips=1, flip=False)

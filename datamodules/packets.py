@@ -50,7 +50,7 @@ class Packets:
         self._open()
         stream, codec, name = self.stream, self.stream.codec_context, self.file.format.name
         self.formats = set(name.split(","))
-        self.raw = bool(self.file.format.flags & av.format.Flags.no_timestamps.value) or name.endswith("_pipe")
+        self.raw = bool(self.file.format.flags & int(av.format.Flags.no_timestamps.value)) or name.endswith("_pipe")
         self.mpeg = name in ("mpegts", "mpeg")
         self.counted = self.raw and name != "m4v"  # MPEG-4 has times in the frames themselves
         self.in_decoding_order = self.counted or name == "avi"

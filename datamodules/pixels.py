@@ -70,7 +70,7 @@ class Converter:
         """float32 (H, W, 3): brightness from 0 to 1, and two colour differences from -0.5 to 0.5."""
         # With the same matrix named on both sides, swscale only scales the planes.
         planes = self._reformatted(frame, "yuv444p16le", Colorspace.DEFAULT).planes
-        rows = [np.frombuffer(plane, "<u2").reshape(plane.height, -1)[:, : plane.width] for plane in planes]
+        rows = [np.frombuffer(bytes(plane), "<u2").reshape(plane.height, -1)[:, : plane.width] for plane in planes]
         black, spans = (0, [255, 255, 255]) if frame.color_range == 2 else (16, [219, 224, 224])
         return ((np.dstack(rows) / 256 - [black, 128, 128]) / spans).astype(np.float32)
 

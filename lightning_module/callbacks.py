@@ -1,30 +1,34 @@
 """Feature export and MKL fusion as callbacks, for `train` and for a user's own Trainer."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
 
-from actionfuse.backbones import fast_dtype
 from actionfuse.configs import MKLConfig
 from actionfuse.datamodules.module import VideoDataModule
-from actionfuse.lightning_module.export import export_network
+from actionfuse.extractors.streams import StreamExtractor
+from actionfuse.fusion.fuse import check_fusion, fuse
 from actionfuse.lightning_module.module import ActionModule
 from actionfuse.plumbing.sharing import Rank
-from actionfuse.recognizer.fusion import check_fusion, fuse
-from actionfuse.recognizer.run import Run
+from actionfuse.run_folder.features import export_features
+from actionfuse.run_folder.run import Run
 
 
 class FeatureExport(Callback):
     """When training ends, write one pooled vector per video and stream to `folder/features`.
 
     All ranks share the work, with the final weights in eval mode. `dtype` defaults to the device's fastest.
+    `train` gives the `extractor` that its run lists; any other is made from the data module's views.
     """
 
-    def __init__(self, folder: str | Path, *, dtype: torch.dtype | None = None) -> None:
-        self.run, self.dtype = Run(folder), dtype
+    def __init__(
+        self, folder: str | Path, *, dtype: torch.dtype | None = None, extractor: StreamExtractor | None = None
+    ) -> None:
+        self.run, self.dtype, self.extractor = Run(folder), dtype, extractor
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         if stage == "fit":
@@ -34,17 +38,12 @@ class FeatureExport(Callback):
         module, data = _checked(trainer, pl_module)
         data.teardown("fit")  # its workers hold gigabytes of clips for an epoch that will not come
         module.share_statistics()
-        export_network(
-            self.run,
-            module.network,
-            data.videos,
-            data.stored,
-            views=data.views,
-            device=module.device,
-            dtype=self.dtype or fast_dtype(module.device),
-            rank=Rank(trainer.global_rank, trainer.world_size, trainer.local_rank, trainer.num_devices),
-            fine_tuned=module.network.streams,
-        )
+        streams, dtype = module.network.streams, str(self.dtype).removeprefix("torch.") if self.dtype else None
+        views = asdict(data.views) | {"flip": data.views.flip and data.flip}
+        extractor = self.extractor or StreamExtractor({}, streams, streams, streams, len(data.classes), views, dtype)
+        extractor.use(module.network, module.device)
+        rank = Rank(trainer.global_rank, trainer.world_size, trainer.local_rank, trainer.num_devices)
+        export_features(self.run, extractor, data.videos, data.stored, rank)
 
 
 class MKLFusion(Callback):

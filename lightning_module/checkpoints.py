@@ -45,10 +45,3 @@ class FinalCheckpoint(Callback):
         trainer.save_checkpoint(self.final, weights_only=True)
         if trainer.is_global_zero:
             self.latest.unlink(missing_ok=True)
-
-
-def read_stage(file: Path) -> tuple[dict[str, torch.Tensor], list[dict[str, float]]]:
-    """The network's weights and the history of a finished stage."""
-    checkpoint = torch.load(file, map_location="cpu", weights_only=True, mmap=True)
-    weights = {key.removeprefix("network."): value for key, value in checkpoint["state_dict"].items()}
-    return weights, checkpoint["history"]

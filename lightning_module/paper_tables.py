@@ -9,9 +9,9 @@ from typing import Any
 from tabulate import tabulate
 
 from actionfuse.configs import InputError
-from actionfuse.lightning_module.hardware import configure
 from actionfuse.lightning_module.training import train
-from actionfuse.recognizer.results import percent
+from actionfuse.pipeline.hardware import configure
+from actionfuse.results.text import percent
 
 SPLITS = (1, 2, 3)
 COLUMNS = [(blocks, method) for blocks in ("rgb", "flow", "rgb+flow", "rgb+flow+idt") for method in ("softmax", "mkl")]

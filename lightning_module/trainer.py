@@ -20,7 +20,7 @@ from lightning.pytorch.strategies import DDPStrategy
 from actionfuse.backbones import fast_dtype
 from actionfuse.configs import InputError
 from actionfuse.lightning_module.checkpoints import AtomicCheckpoints
-from actionfuse.lightning_module.hardware import local_devices
+from actionfuse.pipeline.hardware import local_devices
 from actionfuse.plumbing.sharing import Rank
 
 

@@ -5,35 +5,33 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
 from lightning import Callback
 
-from actionfuse.backbones import load_plugins
 from actionfuse.configs import Config, to_config
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.module import VideoDataModule
-from actionfuse.datamodules.store import StoredVideo
+from actionfuse.datamodules.recording import Recording
+from actionfuse.extractors.network import clip_format
+from actionfuse.extractors.streams import StreamExtractor
+from actionfuse.fusion.fuse import fuse
 from actionfuse.lightning_module.callbacks import FeatureExport, MKLFusion
-from actionfuse.lightning_module.checkpoints import read_stage
 from actionfuse.lightning_module.console import set_up_console
-from actionfuse.lightning_module.export import export_image_model, export_network, export_trajectories
-from actionfuse.lightning_module.hardware import launch, local_devices
-from actionfuse.lightning_module.preparation import Job, find_job, prepare
-from actionfuse.lightning_module.stages import fit_stage, plan_stages, starting_network
+from actionfuse.lightning_module.stages import fit_stage
 from actionfuse.lightning_module.trainer import build_trainer
-from actionfuse.plumbing.files import write_json
+from actionfuse.pipeline.frozen import export_frozen_blocks
+from actionfuse.pipeline.hardware import launch, local_devices
+from actionfuse.pipeline.preparation import Job, find_job, prepare
+from actionfuse.pipeline.schedule import plan_stages, read_stage, starting_network
+from actionfuse.plumbing.files import share_file, write_json
+from actionfuse.plumbing.plugins import load_plugins
 from actionfuse.plumbing.sharing import Rank, once
-from actionfuse.recognizer.features import FEATURES, features_file, write_features
-from actionfuse.recognizer.fusion import fuse
-from actionfuse.recognizer.networks import clip_format, inference_dtype, save_weights
-from actionfuse.recognizer.own_features import OwnFeatures
-from actionfuse.recognizer.pictures import write_pictures
-from actionfuse.recognizer.report import write_report
-from actionfuse.recognizer.run import Run, share_file
+from actionfuse.results.report import write_report
+from actionfuse.run_folder.features import export_features, features_file
+from actionfuse.run_folder.run import Run
 
 MAX_LOADER_WORKERS = 12
 
@@ -46,8 +44,6 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
     Under torchrun or srun every rank calls this, and the run is finished when rank 0 returns.
     """
     config, rank = to_config(cfg), Rank.from_environment()
-    if not config.data.flip:
-        config = replace(config, test=replace(config.test, flip=False), frozen=replace(config.frozen, flip=False))
     set_up_console(rank)
     devices = local_devices(config.trainer, rank)
     if config.schedule():  # Lightning checks its arguments; the checks of placement wait for the ranks
@@ -79,72 +75,57 @@ def _work(job: Job, rank: Rank) -> None:
     device = local_devices(config.trainer, rank)[rank.local_index]
     if rank.local_count > 1:
         torch.set_num_threads(rank.cores)
-    videos, stored = prepare(job)
-
+    videos, recordings = prepare(job)
     # The blocks that need no training come first, so that the fusion can follow the last epoch at once.
-    once(run.pictures_file, lambda _: write_pictures(run, videos, stored), run.locks)
-    for block, file in config.features.items():
-        once(features_file(run, block), partial(_copy_features, block, file, videos), run.locks)
-    if "idt" in run.record.blocks:
-        export_trajectories(run, videos, stored, rank)
-    for block in run.image_models:
-        export_image_model(run, block, videos, stored, device, rank)
-    if run.record.streams:
-        _train_and_export(job, videos, stored, device, rank)
+    export_frozen_blocks(job, videos, recordings, str(device), rank)
+    for extractor in run.extractors():
+        if isinstance(extractor, StreamExtractor):
+            _train_and_export(job, extractor, videos, recordings, device, rank)
     if rank.index == 0:
         if not run.metrics_file.exists():
             fuse(run, config.mkl, blocks=run.record.blocks, notes=run.record.notes, seed=config.seed)
         write_report(run)
 
 
-def _copy_features(block: str, source: str, videos: Sequence[Video], target: Path) -> None:
-    write_features(target, videos, {FEATURES + block: OwnFeatures(source).of(videos)})
-
-
 def _train_and_export(
-    job: Job, videos: Sequence[Video], stored: Mapping[str, StoredVideo], device: torch.device, rank: Rank
+    job: Job,
+    extractor: StreamExtractor,
+    videos: Sequence[Video],
+    recordings: Mapping[str, Recording],
+    device: torch.device,
+    rank: Rank,
 ) -> None:
     config, run, record = job.config, job.run, job.run.record
-    stages, dtype = plan_stages(config, run), inference_dtype(config, device)
+    stages, streams = plan_stages(config, run), extractor.network_streams
+    checkpoints = [stage.checkpoint for stage in stages]
     workers = 0 if device.type == "cpu" else min(MAX_LOADER_WORKERS, rank.cores - 1)
     for index, stage in enumerate(stages):
         if config.reuse_stages and (twin := Run(config.reuse_stages).checkpoints / stage.checkpoint.name).exists():
             once(stage.checkpoint, partial(share_file, twin), run.locks)
         if stage.checkpoint.exists():
             continue
-        network = starting_network(
-            config, stage.backbone, stage.streams, record.classes, dropout=stage.settings.dropout, after=stages[:index]
-        )
+        dropout, after = stage.settings.dropout, checkpoints[:index]
+        network = starting_network(config, stage.backbone, stage.streams, record.classes, dropout=dropout, after=after)
         data = VideoDataModule(
             videos,
-            stored,
+            recordings,
             form=clip_format(network),
             stage=stage.settings,
             views=config.test,
-            flip=config.data.flip,
+            flip=record.flip,
             workers=workers if config.data.workers is None else config.data.workers,
             seed=config.seed,
         )
         last: list[Callback] = []
-        if stage is stages[-1] and (stage.backbone, stage.streams) == (config.backbone, record.streams):
+        if stage is stages[-1] and (stage.backbone, stage.streams) == (config.backbone, streams):
             fusion = MKLFusion(run.folder, config.mkl, blocks=record.blocks, notes=record.notes, seed=config.seed)
-            last = [FeatureExport(run.folder, dtype=dtype), fusion]
+            last = [FeatureExport(run.folder, extractor=extractor), fusion]
         fit_stage(stage, network, data, config, rank, last)
 
     # A frozen run, a resumed one and one whose streams train apart get here with the export still to do.
-    network = starting_network(config, config.backbone, record.streams, record.classes, after=stages)
+    extractor.use(starting_network(config, config.backbone, streams, record.classes, after=checkpoints), device)
+    if not features_file(run, extractor).exists():
+        export_features(run, extractor, videos, recordings, rank)
     if rank.index == 0:
         write_json(run.history_file, {stage.name: read_stage(stage.checkpoint)[1] for stage in stages})
-        save_weights(network, run.network_file)
-    if not run.metrics_file.exists() and (rank.index == 0 or not features_file(run, "network").exists()):
-        export_network(
-            run,
-            network,
-            videos,
-            stored,
-            views=config.test,
-            device=device,
-            dtype=dtype,
-            rank=rank,
-            fine_tuned=record.fine_tuned,
-        )
+        extractor.save(run.network_file, job.cache.models)

@@ -1,7 +1,8 @@
 """Improved Fisher vectors (Perronnin, Sánchez and Mensink 2010) of a video's trajectories."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from actionfuse.motion.mirroring import mirror_descriptors
 from actionfuse.motion.mixture import Mixture
 from actionfuse.motion.trajectories import DESCRIPTOR_SIZES, Trajectories
 
+SHIPPED_FILE, SHIPPED_COMPONENTS = Path(__file__).with_name("vocabulary.npz"), 128
 FIT_TRAJECTORIES = 256_000
 FIT_TRAJECTORIES_PER_VIDEO = 256  # Keeps the fit cheaper than the tracking, however few the videos.
 FAINT = 1e-3  # A component with less than this share of a vector's length is not raised to the others'.
@@ -52,7 +54,14 @@ class FisherEncoder:
 
     @classmethod
     def fit(
-        cls, samples: Iterable[Trajectories], *, videos: int, components: int = 256, seed: int = 0, mirror: bool = False
+        cls,
+        samples: Iterable[Trajectories],
+        *,
+        videos: int,
+        components: int = 256,
+        seed: int = 0,
+        mirror: bool = False,
+        hog: bool = True,
     ) -> Self:
         """Fit on an equal draw from each of the `videos` sets that `samples` yields; only the draws are held.
 
@@ -74,11 +83,26 @@ class FisherEncoder:
         codebooks = {
             name: _Codebook.fit(*_features(drawn, name, places, mirror), components, random)
             for name in DESCRIPTOR_SIZES
+            if hog or name != "hog"
         }
         return cls(codebooks, mirror)
 
+    @classmethod
+    def shipped(cls, components: int = SHIPPED_COMPONENTS, *, mirror: bool = False) -> Self:
+        """The package's own vocabulary, which has seen none of your videos. It leaves out HOG, and so describes only
+        motion. For another number of `components`, its mixtures are fitted again to points drawn from them.
+        """
+        with np.load(SHIPPED_FILE) as arrays:
+            codebooks = cls.from_arrays(arrays)._codebooks
+        if components != SHIPPED_COMPONENTS:
+            random = np.random.default_rng(0)
+            codebooks = {
+                name: replace(c, mixture=c.mixture.resized(components, random)) for name, c in codebooks.items()
+            }
+        return cls(codebooks, mirror)
+
     def encode(self, trajectories: Trajectories) -> np.ndarray:
-        """float32 (456 x components,), of length 1 with equal parts per descriptor type; all 0 for the empty set."""
+        """float32 (456 x components,), or 354 x without HOG; of length 1, or all 0 for the empty set."""
         places = _places(trajectories)
         parts = [
             codebook.encode(*_features(trajectories, name, places, self._mirror))
@@ -107,7 +131,8 @@ class FisherEncoder:
             mixture = Mixture(*(read(name, part.name) for part in fields(Mixture)))
             return _Codebook(read(name, "centre"), read(name, "axes"), mixture)
 
-        return cls({name: codebook(name) for name in DESCRIPTOR_SIZES}, bool(read("mirror")[0]))
+        types = [name for name in DESCRIPTOR_SIZES if name != "hog" or "hog.centre" in arrays]
+        return cls({name: codebook(name) for name in types}, bool(read("mirror")[0]))
 
 
 def _places(trajectories: Trajectories) -> np.ndarray:

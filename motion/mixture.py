@@ -10,6 +10,7 @@ import numpy as np
 
 EM_STEPS = 15
 POINTS_PER_COMPONENT = 16  # With fewer points than this, there are fewer components.
+DRAWS_PER_COMPONENT = 256
 VARIANCE_FLOOR = 0.01  # As a share of the data's variance along each axis.
 SMALLEST_VARIANCE = 1e-6
 CHUNK = 512  # Rows whose posteriors stay in the processor's cache.
@@ -38,6 +39,12 @@ class Mixture:
             priors = (mass[:, 0] + 1) / (len(points) + components)
             mixture = cls(priors, means, np.maximum(second / mass - means**2, floor))
         return mixture
+
+    def resized(self, components: int, random: np.random.Generator) -> Self:
+        """A mixture of another size for the same density."""
+        drawn = random.choice(len(self.priors), DRAWS_PER_COMPONENT * components, p=self.priors / self.priors.sum())
+        points = random.normal(self.means[drawn], np.sqrt(self.variances[drawn]))
+        return self.fit(points.astype(np.float32), components, random)
 
     def moments(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The sums of q (K, 1), q x (K, d) and q x^2 (K, d) over `points` (n, d), where q is the posterior."""

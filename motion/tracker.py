@@ -86,12 +86,18 @@ class Tracker:
             self._shape = grey_frame.shape
             self._scales = np.array(level_scales(self._shape), np.float32)
             self._tracks = [LiveTracks(*level.grey.shape) for level in pyramid]
-        elif pyramid:
+        elif not self._pyramid:  # after a cut, the new frame takes the last one's place
+            self._frames -= 1
+        else:
             self._track(self._pyramid, pyramid)
             if len(self._steps) == STEPS:
                 self._describe(self._steps.popleft())
         self._pyramid = pyramid
         self._frames += 1
+
+    def cut(self) -> None:
+        """Let the live tracks go on from the next frame, without following the jump to it."""
+        self._pyramid = []
 
     def result(self) -> Trajectories:
         """The trajectories that have ended so far. More frames may be pushed afterwards."""

@@ -18,8 +18,12 @@ def as_input_error() -> Iterator[None]:
         raise InputError(str(error)) from error
 
 
+def suggestion(name: str, choices: Iterable[str]) -> str:
+    close = get_close_matches(name, list(choices), n=1)
+    return f"Did you mean {close[0]}?" if close else ""
+
+
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:
     choices = sorted(choices)
-    close = get_close_matches(name, choices, n=1)
-    hint = f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(choices)}."
+    hint = suggestion(name, choices) or f"Choose from: {', '.join(choices)}."
     return InputError(f"Unknown {what} {name!r}. {hint}")

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 from loky import cpu_count
 
 from actionfuse.plumbing.progress import progress_bar
@@ -58,11 +58,10 @@ def share_out(
         return
     own = set(keys[rank.index :: rank.count])
     pending.sort(key=lambda key: key not in own)
-    locks.mkdir(parents=True, exist_ok=True)
 
     def finish(key: str, wait: bool) -> bool:
         try:
-            with FileLock(locks / str(zlib.crc32(key.encode()) % LOCK_FILES), blocking=wait):
+            with lock_for(locks, key, blocking=wait):
                 if not is_done(key):
                     do(key)
         except Timeout:
@@ -82,6 +81,11 @@ def share_out(
         pool.shutdown(wait=not isinstance(error, KeyboardInterrupt), cancel_futures=True)
         raise
     pool.shutdown()
+
+
+def lock_for(locks: Path, key: str, *, blocking: bool = True) -> BaseFileLock:
+    locks.mkdir(parents=True, exist_ok=True)
+    return FileLock(locks / str(zlib.crc32(key.encode()) % LOCK_FILES), blocking=blocking)
 
 
 def once(file: Path, write: Callable[[Path], object], locks: Path) -> None:

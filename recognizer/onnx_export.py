@@ -14,9 +14,8 @@ from actionfuse.backbones import Network
 from actionfuse.configs import InputError
 from actionfuse.datamodules.store import FLOW_BOUND, NO_MOTION, REFERENCE_SIDE
 from actionfuse.plumbing.files import atomic
-from actionfuse.recognizer.extractors import open_network
-from actionfuse.recognizer.networks import clip_format
-from actionfuse.recognizer.run import Run
+from actionfuse.recognizer.networks import clip_format, open_streams
+from actionfuse.run_folder.run import Run
 
 
 class _Flat(nn.Module):
@@ -34,10 +33,10 @@ class _Flat(nn.Module):
 def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> None:
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs two more packages: pip install onnx onnxscript")
-    network = open_network(run, plugins)
-    form, views = clip_format(network), run.config.test
+    streams = open_streams(run, plugins)
+    network, form, views = streams.network, clip_format(streams.network), streams.views
     chunks, side = form.clip_length or views.chunks, form.input_size or views.size
-    outputs = ["features", "logits"] if run.record.fine_tuned == run.record.streams else ["features"]
+    outputs = ["features", "logits"] if streams.fine_tuned == streams.network_streams else ["features"]
     examples = [
         torch.zeros(2, chunks, network.backbone.channels(s), side, side, dtype=torch.uint8) for s in form.streams
     ]
@@ -54,14 +53,14 @@ def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> Non
     assert program is not None
     preprocessing = {
         "layout": "uint8 (batch, chunks, channels, height, width); the graph normalises",
-        "fps": run.record.fps,
+        "fps": run.store_settings.fps,
         "chunks": chunks,
         "max_stride": views.max_stride,
         "size": side,
         "rgb": "RGB, 0 to 255",
         "flow": {
             "method": "actionfuse.motion.tvl1",
-            "short_side": run.config.data.flow_size,
+            "short_side": run.store_settings.flow_size,
             "fields": form.flow_fields,
             "channels": "dx and dy of each field in turn, centred on the chunk's frame",
             "value": f"{NO_MOTION} + {NO_MOTION - 1} / {FLOW_BOUND} * pixels at short side {REFERENCE_SIDE}, 1-255",

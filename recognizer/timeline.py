@@ -1,17 +1,15 @@
 """A long video as labelled segments."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
-
-TimedImage = tuple[float, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Segment:
-    """`label` is None where no class reaches the threshold. `probability` is the mean of its windows' best."""
+    """`label` is None where the model is unsure. `probability` is the mean of its windows' best."""
 
     start: float
     end: float
@@ -19,20 +17,10 @@ class Segment:
     probability: float
 
 
-def windows(frames: Iterable[TimedImage], seconds: float) -> Iterator[list[TimedImage]]:
-    """Consecutive windows of at least two frames. A remainder shorter than half a window joins the last one."""
-    held: list[TimedImage] = []
-    window: list[TimedImage] = []
-    for frame in frames:
-        if len(window) > 1 and frame[0] - window[0][0] >= seconds - 1e-6:
-            if held:
-                yield held
-            held, window = window, []
-        window.append(frame)
-    if held and len(window) > 1 and window[-1][0] - window[0][0] >= seconds / 2:
-        yield held
-        held = []
-    yield held + window
+def windows(seconds: float, window: float) -> list[tuple[float, float]]:
+    """Consecutive (start, end). A remainder shorter than half a window joins the last one."""
+    starts = [number * window for number in range(max(1, int(seconds / window + 0.5)))]
+    return list(pairwise([*starts, seconds]))
 
 
 def merged(segments: Sequence[Segment]) -> list[Segment]:

@@ -1,4 +1,6 @@
 C: 1.0
 weighting: margin
+prune: false
+calibration: shared
 kernels:
   idt: rbf

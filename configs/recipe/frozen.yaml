@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 recipe: frozen
+blocks: [xclip, dinov2, idt, speeds]
 train:
   epochs: 0
 stages:

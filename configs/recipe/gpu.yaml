@@ -1,6 +1,6 @@
 # @package _global_
 recipe: gpu
-blocks: [rgb, flow, idt, dinov2]
+blocks: [rgb, flow, idt, speeds, xclip, dinov2]
 train:
   optimizer: adamw
   weight_decay: 0.05
@@ -27,7 +27,7 @@ test:
   max_stride: 12
   clips: 2
 frozen:
-  chunks: 8
+  chunks: 2
   max_stride: null
   clips: 1
   flip: false

@@ -5,7 +5,14 @@ defaults:
 
 recipe: paper
 blocks: [rgb, flow, idt]
+fisher_components: 256
+fisher_vocabulary: fitted
 data:
+  flip: true
+  trajectories: 4000
+  track_size: 256
+  tracked_frames: null
+  brighten: false
   val_fraction: 0.0
 train:
   optimizer: sgd

@@ -4,7 +4,7 @@ from jobs import python
 
 from actionfuse.configs import InputError, compose, to_config
 from actionfuse.configs.composition import FOLDER, expand_sweep
-from actionfuse.recognizer.identity import storable
+from actionfuse.run_folder.identity import storable
 
 AWKWARD_PATHS = [
     "epoch=3-step=40.ckpt",

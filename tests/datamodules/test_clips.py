@@ -8,8 +8,9 @@ from videos import number_of, numbered, sliding
 from actionfuse.configs import StageConfig, ViewsConfig
 from actionfuse.datamodules.clips import ClipFormat, fixed_views, load_clip, mirrored, random_clip
 from actionfuse.datamodules.module import TrainingLoader, TrainingOrder
+from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import Box, fixed_positions, random_box, random_positions
-from actionfuse.datamodules.store import StoredVideo, StoreSettings
+from actionfuse.datamodules.store import StoreSettings
 
 FORM = ClipFormat(("rgb", "flow"), any_shape=True)
 WHOLE = Box(0, 0, 1, 1)
@@ -17,12 +18,9 @@ STEPS_PER_PIXEL = 127 / 20 * 256 / 48  # of a frame 48 high
 
 
 @pytest.fixture
-def store(tmp_path):
+def store():
     def store(images, flow_size=48):
-        folder = tmp_path / str(len(list(tmp_path.iterdir())))
-        video = StoredVideo({part: folder / part for part in FORM.streams})
-        video.build(folder, images, StoreSettings("pyav", 30, 48, flow_size, 1))
-        return video
+        return Recording(np.stack(images), StoreSettings("pyav", 30, 48, flow_size, 1))
 
     return store
 

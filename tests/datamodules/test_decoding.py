@@ -12,7 +12,8 @@ from videos import encode, encode_hdr, number_of, numbered, sliding
 from actionfuse.datamodules import UnreadableVideo, hdr, read_video
 from actionfuse.datamodules.decoding import Frame, Header, decode, read_header
 from actionfuse.datamodules.frame_rate import resample
-from actionfuse.datamodules.store import StoredVideo, StoreSettings
+from actionfuse.datamodules.recording import Recording
+from actionfuse.datamodules.store import StoreSettings
 
 DECODERS = ["pyav", pytest.param("decord", marks=pytest.mark.skipif(not find_spec("decord"), reason="no decord"))]
 FILES = {
@@ -193,9 +194,9 @@ def test_memory_does_not_grow_with_length(tmp_path):
     def peak(frames):
         path = encode(tmp_path / f"{frames}.mp4", sliding([(t % 20, 0) for t in range(frames)], size=(96, 72)))
         settings = StoreSettings("pyav", 30, 72, 48, 50)
-        stored = StoredVideo({part: tmp_path / f"{part}{frames}" for part in ("rgb", "flow", "idt")})
+        stored = Recording(path, settings, folder=tmp_path, content=str(frames))
         tracemalloc.start()
-        stored.build(path, (image for _, image in settings.frames(path)), settings)
+        stored.compute(["rgb", "flow", "tracks", "stills-8"])
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert stored.frames.count == frames

@@ -29,7 +29,7 @@ def test_a_stored_run_predicts_as_it_did(name):
 @pytest.mark.parametrize("name", PREDICTIONS)
 def test_a_stored_run_can_be_refitted(name, command, tmp_path):
     run = Run.open(STORED / name)
-    assert set(read_features(run.folder).blocks) == set(run.metrics["blocks"])
+    assert set(read_features(run.folder).blocks) >= set(run.metrics["blocks"])
     command("refit", run.folder, f"output_dir={tmp_path}")
     assert Run.open(tmp_path).metrics["final"] == run.metrics["final"]
     label = load(tmp_path).predict(STORED / "first_test_video.mp4").label

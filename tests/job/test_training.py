@@ -53,9 +53,15 @@ def test_test_labels_change_nothing_that_is_learnt(fit, actions, tmp_path):
             held = int(path.stem) < 3
             rows.append(f"{path},{test_label(path) if held else path.parent.name},{'test' if held else 'train'}")
         (tmp_path / f"{name}.csv").write_text("\n".join(rows))
-        run = fit("data=csv", f"data.root={tmp_path / name}.csv", "blocks=[rgb,flow,idt]", name=name)
+        run = fit(
+            "data=csv",
+            f"data.root={tmp_path / name}.csv",
+            "blocks=[rgb,flow,idt]",
+            "fisher_vocabulary=fitted",
+            name=name,
+        )
         return run.metrics["final"], [
-            path.read_bytes() for path in (run.network_file, run.fisher_file, run.classifier_file)
+            path.read_bytes() for path in (run.network_file, run.models / "fisher.npz", run.classifier_file)
         ]
 
     right, models = learnt("true", lambda path: path.parent.name)
@@ -112,7 +118,7 @@ def test_awkward_names_and_unreadable_files(actions, settings, command, tmp_path
         (["data.root=nowhere"], "there is no folder"),
         (["backbone.widht=3"], "no argument 'widht'"),
         (["stages.main.backbone.widht=3"], "'widht'. Did you mean width"),
-        (["blocks=[rgb,flwo]"], "'flwo' is not rgb, flow, idt"),
+        (["blocks=[rgb,flwo]"], "'flwo'. Did you mean flow"),
         (["init_from=nowhere"], "not a run folder"),
         (["trainer.num_nodes=2"], "torchrun or srun"),
         (["trainer.precision=12"], "Lightning refuses"),
@@ -133,7 +139,8 @@ def test_no_network_for_the_weights_is_one_message(actions, tmp_path, monkeypatc
     assert result.returncode == 1 and "Traceback" not in result.stderr
     assert "backbone.rgb_weights=FILE" in result.stderr.splitlines()[-1]
     result = python(TRAIN_PY, f"data.root={actions}", *RESNET_18, cwd=tmp_path)
-    assert result.stderr.splitlines()[-1].endswith("leave the block out with 'blocks=[rgb,flow,idt]'.")
+    assert result.stderr.splitlines()[-1].endswith("leave the block out with 'blocks=[rgb,flow,idt,speeds,dinov2]'.")
+    assert "folders.xclip=FOLDER" in result.stderr
 
 
 def test_a_folder_with_another_run_is_refused_naming_the_difference(fit, actions, tmp_path):
@@ -191,7 +198,7 @@ def test_every_usual_container_trains_and_predicts(fit, real_data, command, tmp_
     run = fit("data=csv", f"data.root={tmp_path / 'a.csv'}", "train.epochs=1")
     assert len(read_features(run.folder).ids) == len(files) == 15
     lines = command("predict", run.folder, real_data / "containers", real_data / "hmdb51_originals", "--json")
-    assert [json.loads(line)["label"] in "01" for line in lines.splitlines()] == [True] * 15
+    assert [json.loads(line)["label"] in ("0", "1") for line in lines.splitlines()] == [True] * 15
 
 
 def test_the_tables_run_to_the_end_and_share_the_2d_stages(short_clips, command, tmp_path):

@@ -12,7 +12,7 @@ from actionfuse.configs import InputError
 from actionfuse.datamodules import hdr, read_video
 from actionfuse.plumbing.files import read_arrays
 from actionfuse.recognizer import Recognizer, Run, read_features
-from actionfuse.recognizer.scoring import calibration_error, wilson_interval
+from actionfuse.results.scoring import calibration_error, wilson_interval
 
 CLI = ("-c", "import sys; from actionfuse.cli.main import main; sys.exit(main())")
 
@@ -35,7 +35,9 @@ def test_a_moved_run_reproduces_its_scores_offline_without_data_or_cache(fit, ac
     monkeypatch.setenv("HF_HOME", str(tmp_path / "empty"))
     result = python(*CLI, "predict", moved, *(actions / name for name in scores["ids"]), "--json", "--plugin", PLUGIN)
     lines = [json.loads(line) for line in result.stdout.splitlines()]
-    assert [list(line) for line in lines] == [["video", "label", "probabilities"]] * 4, result.stderr
+    assert [list(line) for line in lines] == [["video", "label", "probabilities", "unsure"]] * len(scores["ids"]), (
+        result.stderr
+    )
     assert [list(line["probabilities"].values()) for line in lines] == pytest.approx(scores["probabilities"], abs=1e-3)
     assert not result.stderr
 
@@ -91,7 +93,9 @@ def test_evaluate_scores_new_videos_and_owns_up_to_old_ones(finished, actions, c
         encode(tmp_path / label / f"{shown}.mp4", action(shown, seed=len(label + shown) + ord(label[0])))
     fresh = json.loads(command("evaluate", finished.folder, tmp_path, "--json"))
     assert (fresh["n_test"], fresh["per_class"], fresh["notes"]) == (3, {"rise": 1, "sink": 0.5}, [])
-    assert "18 of these videos were used to train" in command("evaluate", finished.folder, actions)
+    assert f"{22 - finished.metrics['n_test']} of these videos were used to train" in command(
+        "evaluate", finished.folder, actions
+    )
     (tmp_path / "sink").rename(tmp_path / "swim")
     assert "does not know swim" in command("evaluate", finished.folder, tmp_path, status=1)
 
@@ -109,8 +113,8 @@ def test_refit_changes_the_fusion_without_loading_torch(finished, actions, tmp_p
 def test_a_block_that_a_refit_drops_is_no_longer_computed(finished, actions, command, tmp_path):
     command("refit", finished.folder, "blocks=[idt]", f"output_dir={tmp_path}")
     recognizer = Recognizer.load(tmp_path)
-    with recognizer.stored(actions / "rise/0.mp4") as stored:
-        assert "flow" not in stored.paths
+    with recognizer.recording(actions / "rise/0.mp4") as recording:
+        assert recording.missing(["rgb", "flow", "tracks"]) == ["rgb", "flow"]
     assert recognizer.predict(actions / "rise/0.mp4").label == "rise"
 
 
@@ -186,7 +190,12 @@ def test_own_features_are_matched_by_column_name_and_never_hold_the_label(fit, a
         rows = {}
         for path in actions.rglob("*.mp4"):
             rises = int(path.parent.name == "rise")
-            values = {"up": rises + int(path.stem) / 100, "down": -rises, "label": rises, "other": 0}
+            values = {
+                "up": rises + int(path.stem) / 100,
+                "down": int(path.stem) % 3 / 10 - rises,
+                "label": rises,
+                "other": 0,
+            }
             rows[path if whole_path else path.name] = ",".join(str(values[column]) for column in columns)
         (tmp_path / name).write_text("\n".join([",".join(["path", *columns]), *(f"{p},{v}" for p, v in rows.items())]))
         return f"pose={tmp_path / name}"

@@ -6,9 +6,10 @@ from collections import Counter
 from pathlib import Path
 
 from actionfuse.datamodules import isolation
+from actionfuse.extractors.network import NetworkExtractor
+from actionfuse.extractors.weights import weights_digest
 from actionfuse.kernels import MKLClassifier
 from actionfuse.lightning_module import ActionModule
-from actionfuse.recognizer.networks import NetworkExtractor, weights_digest
 
 CALLS = Counter()
 
@@ -34,6 +35,6 @@ def watch(owner, method, stage, dies_at_call, describe=lambda *_: ""):
 
 watch(isolation.Workers, "run", "cache", 30)  # the first 22 calls read the headers
 watch(ActionModule, "on_train_epoch_end", "training", 3, lambda module: module.current_epoch)
-watch(ActionModule, "on_fit_end", "weights", None, lambda module: weights_digest(module.network))
-watch(NetworkExtractor, "__call__", "export", 9)
+watch(ActionModule, "on_fit_end", "weights", None, lambda module: weights_digest(module.network.state_dict()))
+watch(NetworkExtractor, "extract", "export", 9)
 watch(MKLClassifier, "fit", "fusion", 2)

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+IMAGES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 FLOW_IMAGE = re.compile(r"(flow_)?[xy]_\d+\.")  # denseflow writes these beside the frames
 
 
@@ -18,7 +18,7 @@ def numbered_images(folder: Path) -> list[str]:
 
 @lru_cache(4)
 def _in_order(names: tuple[str, ...]) -> list[str]:
-    images = [name for name in names if name[0] != "." and Path(name).suffix.lower() in IMAGE_SUFFIXES]
+    images = [name for name in names if name[0] != "." and Path(name).suffix.lower() in IMAGES]
     numbered = [name for name in images if re.search(r"\d", name)]
     frames = [name for name in numbered if not FLOW_IMAGE.match(name)] or numbered
     return sorted(frames, key=lambda name: (_words_and_numbers(name), name))

@@ -1,17 +1,17 @@
 """A new run from the exported features of another, with other settings for the fusion."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from actionfuse.configs import InputError, override
-from actionfuse.configs.schema import STREAMS
-from actionfuse.datamodules.store import parts_for
+from actionfuse.fusion.fuse import check_fusion, fuse
 from actionfuse.plumbing.errors import unknown
-from actionfuse.plumbing.files import value_digest
-from actionfuse.recognizer.fusion import check_fusion, fuse
-from actionfuse.recognizer.identity import check_same, essentials, storable
-from actionfuse.recognizer.report import write_report
-from actionfuse.recognizer.run import Run, share_file
+from actionfuse.plumbing.files import share_file, value_digest
+from actionfuse.results.report import write_report
+from actionfuse.run_folder.identity import check_same, essentials, storable
+from actionfuse.run_folder.run import Run
 
 
 def refit(source: Run, arguments: Sequence[str]) -> Run:
@@ -27,21 +27,22 @@ def refit(source: Run, arguments: Sequence[str]) -> Run:
     check_fusion(config.mkl, source.record.blocks)
     name = value_digest(essentials(config, source.record.inputs))[:8]
     origin = source.folder.resolve()
-    run = Run(config.output_dir or origin.with_name(f"{origin.name}-refit-{name}"))
+    beside = origin.parent if os.access(origin.parent, os.W_OK) else Path("runs")
+    run = Run(config.output_dir or beside / f"{origin.name}-refit-{name}")
     run.check_vacant()
     with run.claimed():
         if run.record_file.exists():
             check_same(run, config, source.record.inputs, source.record.contents)
         else:
-            streams = source.record.streams if set(config.blocks) & set(STREAMS) else []
-            parts = parts_for([*config.blocks, *streams])
-            run.start(replace(source.record, config=storable(config), blocks=config.blocks, parts=parts))
+            kept = [entry for entry in source.record.extractors if set(entry["blocks"]) & set(config.blocks)]
+            run.start(replace(source.record, config=storable(config), blocks=config.blocks, extractors=kept))
         if not run.finished:
             shared = [
                 *source.models.glob("[!.]*"),
                 *source.features.glob("[!.]*"),
                 source.history_file,
                 source.pictures_file,
+                source.sketches_file,
             ]
             for file in filter(lambda file: file.exists(), shared):
                 share_file(file, run.folder / file.relative_to(source.folder))

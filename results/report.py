@@ -7,9 +7,8 @@ import jinja2
 import numpy as np
 
 from actionfuse.plumbing.files import read_arrays, read_json, write_bytes
-from actionfuse.recognizer import results
-from actionfuse.recognizer.run import Run
-from actionfuse.recognizer.scoring import wilson_interval
+from actionfuse.results import text
+from actionfuse.run_folder.run import Run
 
 MISTAKES_SHOWN = 12
 LARGEST_MATRIX = 120
@@ -44,11 +43,12 @@ def write_report(run: Run) -> None:
         config=run.config,
         record=run.record,
         metrics=metrics,
-        methods=results.methods_in(metrics),
-        method_titles=results.METHODS,
-        summary=results.describe_score(metrics),
-        percent=results.percent,
-        interval=wilson_interval,
+        methods=text.methods_in(metrics),
+        method_titles=text.METHODS,
+        summary=text.describe_score(metrics),
+        percent=text.percent,
+        block_header=text.BLOCK_HEADER,
+        block_rows=text.block_rows(metrics),
         confusion=confusion.tolist(),
         show_matrix=len(classes) <= LARGEST_MATRIX,
         weights={method: _per_class(by_block, len(classes)) for method, by_block in metrics["weights"].items()},

@@ -6,10 +6,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from actionfuse.configs import Config, InputError
-from actionfuse.recognizer.run import Run
+from actionfuse.run_folder.run import Run
 
 # Where things are and how fast they go may change between one attempt and the next; files count by their content.
-PLACES = ("output_dir", "plugins", "features", "init_from", "reuse_stages")
+PLACES = ("output_dir", "plugins", "features", "folders", "init_from", "reuse_stages")
 DATA_PLACES = ("root", "splits", "cache", "workers")
 TRAINER_LOGISTICS = (
     *("accelerator", "benchmark", "callbacks", "check_val_every_n_epoch", "default_root_dir", "detect_anomaly"),

@@ -1,44 +1,22 @@
-"""The files of a run folder. They are JSON, arrays and tensors: opening a run executes nothing from it."""
+"""The files of a run folder."""
 
-import os
-import shutil
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from filelock import FileLock, Timeout
 
 from actionfuse.configs import Config, InputError, to_config
-from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.store import StoreSettings
-from actionfuse.plumbing.files import atomic, read_json, write_json
+from actionfuse.extractors.base import Extractor, extractor_class
+from actionfuse.plumbing.files import naming_damage, read_json, write_json
+from actionfuse.run_folder.formats import FORMAT, Record, upgraded
 
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Record:
-    """run.json: all that is settled before the first epoch."""
-
-    config: dict[str, Any]
-    inputs: dict[str, str]  # digests of the plugins, feature files and starting weights
-    contents: dict[str, str]  # by id, a digest of each listed video with its label and given split
-    videos: dict[str, dict[str, str]]  # by id, the content, split and group of each video in use
-    left_out: dict[str, str]
-    classes: list[str]
-    blocks: list[str]
-    fps: float
-    notes: list[str]
-    parts: list[str]  # what is stored of a video
-    streams: list[str]  # those that the network has, whether or not they are fused
-    fine_tuned: list[str]  # the streams whose own classifiers are trained on these classes
-    columns: dict[str, list[str]]  # of each CSV file of features
-    inherited: list[str]  # the content of the videos that the starting weights were trained on
-    format: int = FORMAT
+MOST_NESTED_VIDEOS = 300
 
 
 class Run:
@@ -48,10 +26,10 @@ class Run:
         self.checkpoints = self.folder / "checkpoints"
         self.models = self.folder / "models"
         self.network_file = self.models / "network.safetensors"
-        self.fisher_file = self.models / "fisher.npz"
         self.features = self.folder / "features"
         self.history_file = self.folder / "history.json"
         self.pictures_file = self.folder / "pictures.json"
+        self.sketches_file = self.folder / "sketches.npz"
         self.classifier_file = self.folder / "classifier.safetensors"
         self.scores_file = self.folder / "scores.npz"
         self.metrics_file = self.folder / "metrics.json"
@@ -64,18 +42,17 @@ class Run:
         run = cls(folder)
         if not run.record_file.is_file():
             raise InputError(f"{run.folder} is not a run folder: it has no run.json.")
-        if (run.record.streams and not run.network_file.exists()) or not run.metrics_file.exists():
+        has_network = not run.settings_of("streams") or run.network_file.exists() or run.report_file.exists()
+        if not (has_network and run.metrics_file.exists()):
             raise InputError(f"The run in {run.folder} is not finished. Give its training command again to resume it.")
         return run
 
     @cached_property
     def record(self) -> Record:
-        try:
+        with naming_damage(self.record_file):
             stored = read_json(self.record_file)
             if stored["format"] <= FORMAT:
-                return Record(**stored)
-        except (ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{self.record_file} is damaged, or was not written by actionfuse.") from error
+                return Record(**upgraded(stored))
         raise InputError(
             f"{self.folder} has format {stored['format']}; this actionfuse reads up to {FORMAT}. Upgrade it."
         )
@@ -97,24 +74,37 @@ class Run:
 
     @property
     def store_settings(self) -> StoreSettings:
-        return StoreSettings.of(self.config.data, self.record.fps)
+        return StoreSettings(**self.record.store)
+
+    def extractors(self, blocks: Collection[str] | None = None) -> list[Extractor]:
+        """Those that give any of `blocks`, by default all, not yet loaded. The run names plugins, but imports none."""
+        found = []
+        for entry in self.record.extractors:
+            if blocks is None or set(entry["blocks"]) & set(blocks):
+                if not (cls := extractor_class(entry["kind"])):
+                    raise self.needs_plugin(f"block {entry['kind']}")
+                with naming_damage(self.record_file):
+                    found.append(cls(**entry["settings"]))
+        return found
+
+    def settings_of(self, kind: str) -> dict[str, Any]:
+        """Of the run's extractor of that kind, or none."""
+        return next((entry["settings"] for entry in self.record.extractors if entry["kind"] == kind), {})
+
+    def needs_plugin(self, what: str) -> InputError:
+        options = shlex.join(word for path in self.config.plugins for word in ("--plugin", path)) or "--plugin FILE"
+        return InputError(f"This run's {what} is not built in. If you trust its file, add {options}")
 
     @property
-    def streams(self) -> list[str]:
-        return [block for block in self.record.blocks if block in STREAMS]
-
-    @property
-    def image_models(self) -> list[str]:
-        return image_models(self.record.blocks, self.config.features)
+    def may_score_all(self) -> bool:
+        """Whether the split is ours and its test side so small that all videos are better scored, by nested folds."""
+        return self.record_file.exists() and self.record.own_split and len(self.record.videos) <= MOST_NESTED_VIDEOS
 
     def learnt_from(self) -> set[str]:
         """The content of every video that the network or the classifier was fitted to."""
-        videos = self.record.videos.values()
-        own = {video["content"] for video in videos if video["split"] != "test" or self.config.mkl.fit_all}
+        everything = self.metrics.get("fitted_on_all", self.config.mkl.fit_all)
+        own = {video["content"] for video in self.record.videos.values() if video["split"] != "test" or everything}
         return own | set(self.record.inherited)
-
-    def image_model_file(self, block: str) -> Path:
-        return self.models / f"{file_name(block)}.safetensors"
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -131,26 +121,9 @@ class Run:
         """A new run never mixes with files that it did not write."""
         if self.folder.is_file():
             raise InputError(f"output_dir: {self.folder} is a file.")
-        ours = (self.checkpoints, self.models, self.features, self.metrics_file, self.report_file, self.classifier_file)
-        taken = [path for path in (*ours, self.history_file, self.pictures_file, self.scores_file) if path.exists()]
+        files = [path for name, path in vars(self).items() if name.endswith("_file")]
+        taken = [path for path in (self.checkpoints, self.models, self.features, *files) if path.exists()]
         if taken and not self.record_file.exists():
             raise InputError(
                 f"{self.folder} is not a run folder, yet it holds {taken[0].name}. Choose another output_dir."
             )
-
-
-def image_models(blocks: list[str], own_features: Mapping[str, str]) -> list[str]:
-    return [block for block in blocks if block not in (*STREAMS, "idt", *own_features)]
-
-
-def file_name(block: str) -> str:
-    return quote(block, safe="")
-
-
-def share_file(source: Path, target: Path) -> None:
-    """A hard link where the file system allows one. Files of a run are replaced, never changed, so that is safe."""
-    with atomic(target) as partial:
-        try:
-            os.link(source, partial)
-        except OSError:
-            shutil.copyfile(source, partial)

@@ -1,0 +1,80 @@
+"""The backbone's pooled features: the blocks `rgb` and `flow`."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from actionfuse.backbones import Network, ResNet, TimmModel, TResNet, backbone_class
+from actionfuse.configs import ViewsConfig
+from actionfuse.datamodules.store import StoreSettings
+from actionfuse.extractors.network import NetworkExtractor, build_network, with_weights
+from actionfuse.extractors.weights import Weights, weights_digest, write_shared, write_weights
+from actionfuse.plumbing.files import file_digest
+from actionfuse.plumbing.plugins import source_file
+
+# Only these are known to compute each stream without the other.
+SEPARATE_STREAMS = (ResNet, TResNet, TimmModel)
+
+
+class StreamExtractor(NetworkExtractor, name="streams"):
+    """The network comes from training, through `use`, or from a run, through `load`.
+
+    Args:
+        backbone: its name and arguments.
+        network_streams: those that the network has; `blocks` are those of them that are fused.
+        fine_tuned: the streams whose own classifiers are trained on the run's `classes`, a count.
+    """
+
+    scaling = "l2"
+    title = "network"
+
+    def __init__(
+        self,
+        backbone: Mapping[str, Any],
+        network_streams: Sequence[str],
+        blocks: Sequence[str],
+        fine_tuned: Sequence[str],
+        classes: int,
+        views: Mapping[str, Any],
+        dtype: str | None,
+    ) -> None:
+        super().__init__({block: block for block in blocks}, ViewsConfig(**views), dtype)
+        self.backbone, self.network_streams = dict(backbone), list(network_streams)
+        self.fine_tuned, self.classes = list(fine_tuned), classes
+        self._narrowed = False
+
+    @property
+    def parts(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("rgb", "flow") if "flow" in self.network_streams else ("rgb",)
+
+    def settings(self) -> dict[str, Any]:
+        names = ("backbone", "network_streams", "blocks", "fine_tuned", "classes", "dtype")
+        return {name: getattr(self, name) for name in names} | {"views": asdict(self.views)}
+
+    def saw_training(self, block: str) -> bool:
+        return block in self.fine_tuned
+
+    def keep_only(self, blocks: Collection[str]) -> None:
+        self.streams = {stream: block for stream, block in self.streams.items() if block in blocks}
+        if backbone_class(self.backbone["name"]) in SEPARATE_STREAMS:
+            self.network_streams, self._narrowed = list(self.streams), True
+
+    def fingerprint(self, settings: StoreSettings) -> Any:
+        code = source_file(type(self.network.backbone))
+        described = self.settings() | {"classes": None, "dtype": str(self.compute_type)}
+        return [described, weights_digest(self._weights()), code and code.is_file() and file_digest(code)]
+
+    def save(self, file: Path, shared: Path) -> None:
+        write = partial(write_weights, weights=self._weights())
+        write(file) if self.fine_tuned else write_shared(file, write, shared)
+
+    def read_network(self, file: Path) -> Network:
+        network = build_network(self.backbone, self.network_streams, self.classes, pretrained=False)
+        return with_weights(network, file, heads=self.fine_tuned, partly=self._narrowed)
+
+    def _weights(self) -> Weights:
+        """Untrained classifiers are left out, so that frozen streams stay the same when a class is added."""
+        state = self.network.state_dict()
+        return {key: value for key, value in state.items() if self.fine_tuned or not key.startswith("heads.")}

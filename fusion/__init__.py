@@ -1,0 +1,1 @@
+"""From a run's exported features to its classifier and scores. No network is loaded here."""

@@ -1,0 +1,46 @@
+"""Mistakes that would otherwise show only after the cache is built, or after training."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from actionfuse.configs import Config, InputError
+from actionfuse.datamodules.catalog import Video
+from actionfuse.extractors.base import Extractor
+from actionfuse.extractors.choice import model_folders
+from actionfuse.plumbing.files import file_digest, value_digest
+from actionfuse.run_folder.run import Run
+
+
+def check_kernels(config: Config, extractors: Sequence[Extractor], videos: Sequence[Video]) -> None:
+    for extractor in extractors:
+        for block in extractor.blocks:
+            if config.mkl.kernels.get(block) == "chi2" and extractor.is_signed(videos):
+                raise InputError(f"mkl.kernels.{block}=chi2 is for histograms, and {block} has negative values.")
+
+
+def input_digests(config: Config) -> dict[str, str]:
+    files = {f"features.{name}": Path(file) for name, file in config.features.items()}
+    files |= {f"plugin {Path(file).name}": Path(file) for file in config.plugins}
+    if config.init_from:
+        files["init_from"] = Run.open(config.init_from).network_file
+    for key, value in config.backbone.items():
+        if key.endswith("weights") and isinstance(value, str) and Path(value).expanduser().is_file():
+            files[f"backbone.{key}"] = Path(value)
+    for key, file in files.items():
+        if not file.expanduser().is_file():
+            raise InputError(f"{key}: there is no file {file}")
+    digests = {key: file_digest(file.expanduser()) for key, file in files.items()}
+    for block, folder in model_folders(config).items():
+        held = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".bin"))
+        digests[f"the folder of {block}"] = value_digest(list(map(file_digest, held)))
+    return {key: digest[:16] for key, digest in digests.items()}
+
+
+def check_outside_data(config: Config, places: dict[str, Path]) -> None:
+    if config.data.root and config.data.name != "csv":
+        root = Path(config.data.root).expanduser().resolve()
+        for key, place in places.items():
+            if place.expanduser().resolve().is_relative_to(root):
+                raise InputError(
+                    f"{place} lies inside data.root, where nothing is written. Set {key} to another place."
+                )

@@ -1,0 +1,180 @@
+"""All that comes before the first epoch: checks, the run's folder, the cache, the split and the frozen blocks."""
+
+import logging
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from pathlib import Path
+from textwrap import shorten
+
+from actionfuse.backbones import backbone_class
+from actionfuse.configs import Config, InputError
+from actionfuse.datamodules.cache import Cache
+from actionfuse.datamodules.catalog import Video
+from actionfuse.datamodules.demo import render_demo
+from actionfuse.datamodules.frame_rate import common_rate
+from actionfuse.datamodules.groups import infer_groups
+from actionfuse.datamodules.listing import Listing, list_videos
+from actionfuse.datamodules.mirroring import mirror_keeps_class
+from actionfuse.datamodules.recording import Recording
+from actionfuse.datamodules.splits import assign_splits, check_classes, split_notes
+from actionfuse.datamodules.store import StoreSettings
+from actionfuse.extractors.base import Extractor
+from actionfuse.extractors.choice import choose_extractors
+from actionfuse.fusion.fuse import check_fusion
+from actionfuse.pipeline.checks import check_kernels, check_outside_data, input_digests
+from actionfuse.pipeline.schedule import choose_streams
+from actionfuse.plumbing.errors import as_input_error
+from actionfuse.plumbing.files import value_digest
+from actionfuse.plumbing.plugins import load_plugins
+from actionfuse.plumbing.sharing import Rank, once
+from actionfuse.results.text import describe_damage, describe_left_out
+from actionfuse.run_folder.formats import Record
+from actionfuse.run_folder.identity import check_same, essentials, storable
+from actionfuse.run_folder.run import Run
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Job:
+    """A command, matched to its videos and its run folder."""
+
+    config: Config
+    run: Run
+    cache: Cache
+    listing: Listing  # of the videos that open
+    inputs: dict[str, str]
+    contents: dict[str, str]
+
+
+def find_job(config: Config, rank: Rank) -> Job:
+    """Check what can be checked in seconds, and write nothing to the run folder."""
+    check_fusion(config.mkl, config.all_blocks())
+    with as_input_error():
+        load_plugins(config.plugins)
+        backbone_class(config.backbone["name"])
+    inputs = input_digests(config)
+    if config.reuse_stages and not Run(config.reuse_stages).record_file.exists():
+        raise InputError(f"reuse_stages: {config.reuse_stages} is not a run folder.")
+    cache, data = Cache(config.data.cache, rank), config.data
+    check_outside_data(config, {"data.cache": cache.folder, "output_dir": Path(config.output_dir or "runs")})
+    data_name = Path(data.root).resolve().stem if data.name in ("folder", "csv") and data.root else data.name
+    if data.name == "demo":
+        if data.root:
+            raise InputError("data=demo renders its own videos. For data.root, choose data=folder.")
+        data = replace(data, name="folder", root=str(render_demo(cache.folder / "demo", rank)))
+    listing = list_videos(data)
+    check_classes(listing.videos)
+    readable = cache.inspect(listing.videos, data.fps)
+    contents = {video.id: value_digest([video.content, video.label, video.split, video.group]) for video in readable}
+    name = value_digest([essentials(config, inputs), contents])[:8]
+    run = Run(config.output_dir or Path("runs", f"{data_name}-{config.backbone['name']}-{name}"))
+    run.check_vacant()
+    if run.record_file.exists():
+        check_same(run, config, inputs, contents)
+    return Job(config, run, cache, replace(listing, videos=readable), inputs, contents)
+
+
+def prepare(job: Job) -> tuple[list[Video], dict[str, Recording]]:
+    """Fill the cache and settle the run's record. Returns the videos in use with their splits, and their recordings."""
+    run, cache = job.run, job.cache
+    if not run.record_file.exists():
+        record, extractors = _new_record(job)
+        once(run.record_file, lambda _: run.start(record), run.locks)
+        check_same(run, job.config, job.inputs, job.contents)
+        for extractor in extractors:  # the run has its own files, so that it predicts offline
+            if (file := extractor.file(run.models)) and not extractor.needs_fit:
+                once(file, partial(extractor.save, shared=cache.models), run.locks)
+    # The record has the last word, so that every rank and every attempt works on the same videos.
+    used = run.record.videos
+    videos = [
+        replace(v, split=used[v.id]["split"], group=used[v.id]["group"]) for v in job.listing.videos if v.id in used
+    ]
+    if len(cache.fill(videos, run.store_settings, _parts(run.extractors()))) < len(videos):
+        lost = {name: reason for name, reason in cache.left_out.items() if name in used}
+        raise InputError("Videos that this run uses can no longer be read: " + "; ".join(map(": ".join, lost.items())))
+    return videos, {video.id: cache.stored(video, run.store_settings) for video in videos}
+
+
+def _parts(extractors: Sequence[Extractor]) -> list[str]:
+    return sorted({"sketch", *(part for extractor in extractors for part in extractor.parts)})
+
+
+def _new_record(job: Job) -> tuple[Record, list[Extractor]]:
+    config, cache, data, listed = job.config, job.cache, job.config.data, job.listing.videos
+    _split(job, listed)  # a split that cannot be made should not wait for the cache
+    streams = choose_streams(config, sorted({video.label for video in listed}))
+    frozen = choose_extractors(config, listed)
+    extractors: list[Extractor] = [*frozen, *([streams] if streams else [])]
+    check_kernels(config, extractors, listed)
+    fps = data.fps or common_rate(video.header.fps for video in listed if video.split != "test")
+    settings, parts = StoreSettings.of(data, fps, max(each.still_size for each in extractors)), _parts(extractors)
+
+    recordings = {video.id: cache.stored(video, settings) for video in listed}
+    videos = cache.fill(listed, settings, parts)
+    sketches = {video.id: recordings[video.id].sketch() for video in videos}
+    videos, notes = infer_groups(videos, sketches)
+    videos = _split(job, videos)
+    flip, why_not = data.flip, ""
+    if flip is None:
+        flip, why_not = mirror_keeps_class([video for video in videos if video.split != "test"], sketches)
+    for extractor in extractors:
+        extractor.allow_mirror(flip)
+    classes = sorted({video.label for video in videos})
+    if streams:
+        streams.classes = len(classes)
+
+    inherited = Run.open(config.init_from).learnt_from() if config.init_from else set()
+    notes = [*job.listing.notes, *notes, *split_notes(videos, sketches), *([] if flip or not why_not else [why_not])]
+    notes += [note for extractor in extractors for note in extractor.notes()]
+    notes += _data_notes(job, videos, {video.id: recordings[video.id].damage(parts) for video in videos}, inherited)
+    counts = Counter(video.split for video in videos)
+    sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"
+    log.info("\n".join([f"{len(classes)} classes ({shorten(', '.join(classes), 200)}); {sizes}", *notes]))
+    offered = {block for extractor in extractors for block in extractor.blocks}
+    record = Record(
+        config=storable(config),
+        inputs=job.inputs,
+        contents=job.contents,
+        videos={
+            v.id: {"content": v.content, "split": str(v.split), "group": v.group, "file": v.digest} for v in videos
+        },
+        left_out=cache.left_out,
+        classes=classes,
+        blocks=[block for block in config.all_blocks() if block in offered],
+        notes=notes,
+        store=asdict(settings),
+        extractors=[{"kind": each.kind, "blocks": each.blocks, "settings": each.settings()} for each in extractors],
+        flip=flip,
+        own_split=all(video.split is None for video in listed),
+        inherited=sorted(inherited),
+    )
+    return record, frozen
+
+
+def _data_notes(job: Job, videos: Sequence[Video], damage: Mapping[str, str], inherited: set[str]) -> list[str]:
+    notes, expected = [], job.listing.expected
+    if job.cache.left_out:
+        notes.append(describe_left_out(job.cache.left_out))
+    if any(damage.values()):
+        notes.append(describe_damage(damage))
+    if expected and len(videos) < expected:
+        name = job.config.data.name
+        notes.append(f"A partial copy, {len(videos)} of {expected} clips: these are not {name} benchmark scores.")
+    if seen := sum(video.content in inherited for video in videos if video.split == "test"):
+        notes.append(f"{seen} test videos were used to train the run of init_from, so the scores flatter this one.")
+    return notes
+
+
+def _split(job: Job, videos: list[Video]) -> list[Video]:
+    data = job.config.data
+    try:
+        return assign_splits(
+            videos, test_fraction=data.test_fraction, val_fraction=data.val_fraction, seed=job.config.seed
+        )
+    except InputError as error:
+        if job.cache.left_out:
+            raise InputError(f"{error}\n{describe_left_out(job.cache.left_out)}") from error
+        raise
