@@ -78,8 +78,8 @@ def distinct_samples(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows to fit on, sorted by content; their weights; and each given row's place among them, or -1.
 
-    Zero weights go, and copies with equal tags merge.
-    So a copy cannot be held out from its original, and a weight of 2 means just what a repeated row means.
+    Zero weights go, and copies with equal tags merge. So a copy cannot be held out from its original, and a weight
+    of 2 means just what a repeated row means.
     """
     keys = np.column_stack(tags + [values[:, :: max(values.shape[1] // 16, 1)] for values in blocks])
     order = np.lexsort(keys.T[::-1])

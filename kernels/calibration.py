@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 
 CALIBRATIONS = ("shared", "per_class")
 USUAL_SHARPNESS = 3.0  # for decision values whose margins lie at -1 and 1
+FLATTEST = USUAL_SHARPNESS * np.exp(-6)
 
 
 def cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -19,8 +20,10 @@ def cross_entropy(logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -
     return float(-weights @ log_probabilities[truth]), gradient * weights[:, None]
 
 
-def calibrate(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
-    """The factor for scores (n, classes) with the least cross-entropy, and that loss.
+def calibrate(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, least: float = FLATTEST
+) -> tuple[float, float]:
+    """The factor for scores (n, classes), `least` or more, with the least cross-entropy, and that loss.
 
     A weak prior keeps the factor finite when no held-out sample is wrong.
     """
@@ -28,8 +31,17 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tu
     def loss(log_ratio: float) -> float:
         return cross_entropy(USUAL_SHARPNESS * np.exp(log_ratio) * scores, labels, weights)[0] + log_ratio**2 / 2
 
-    best = minimize_scalar(loss, bounds=(-6, 8), method="bounded")
-    return USUAL_SHARPNESS * float(np.exp(best.x)), float(best.fun)
+    lowest = np.log(least / USUAL_SHARPNESS)
+    best = min(minimize_scalar(loss, bounds=(lowest, 8), method="bounded").x, lowest, key=loss)
+    return USUAL_SHARPNESS * float(np.exp(best)), float(loss(best))
+
+
+def judge(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """`calibrate` for comparing models: scores that mislead must lose to scores that say nothing.
+
+    A free factor would shrink both to the same loss. Weak but honest least-squares scores need half the class count.
+    """
+    return calibrate(scores, labels, weights, min(scores.shape[1] / 2, USUAL_SHARPNESS))
 
 
 class Calibration(NamedTuple):

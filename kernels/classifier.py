@@ -24,12 +24,12 @@ from actionfuse.kernels.checks import (
     encode_labels,
     per_sample,
 )
-from actionfuse.kernels.held_out import hold_out
+from actionfuse.kernels.held_out import HeldOut, hold_out
 from actionfuse.kernels.kernel import KINDS, SCALINGS
 from actionfuse.kernels.model_file import read_model, write_model
 from actionfuse.kernels.novelty import Novelty, fit_novelty
 from actionfuse.kernels.problem import per_class
-from actionfuse.kernels.search import WEIGHTINGS, Search
+from actionfuse.kernels.search import WEIGHTINGS, Search, Trial
 from actionfuse.kernels.selection import drop_needless
 from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, Space, count_landmarks
 
@@ -176,32 +176,17 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             self.held_out_without_ = {name: search.without(best, at).accuracy for at, name in enumerate(names)}
         if seconds is not None and self.weighting == "held_out" and held_out.can_choose:
             best = drop_needless(search, best, seconds)
+        self._fit_svm(search, best, names)
+        self._record(held_out, best, places)
 
-        solution = search.solve(best.weights, best.C)
-        coefs, intercept = space.expand(solution)
-        kept = {names[at]: at for at in best.kept}
-        self.kernels_ = {name: space.kernels[at] for name, at in kept.items()}
-        self.coefs_ = {name: coefs[at] for name, at in kept.items()}
-        self.weights_ = {name: solution.weights[:, at] for name, at in kept.items()}
-        self.intercept_ = intercept + best.calibration.per_problem()
-        self.C_, self.sharpness_ = best.C, best.calibration.sharpness
-        self.objective_, self.gap_ = solution.objective, solution.gap
-
-        self.held_out_ = held_out.describe()
-        self.held_out_score_ = best.accuracy if held_out.folds else None
-        self.held_out_loss_ = float(best.losses.mean()) if held_out.folds else None
-        probabilities = np.full((len(rows) + 1, len(self.classes_)), np.nan)  # the last row is for place -1
-        probabilities[held_out.rows] = softmax(best.scores * self.sharpness_, axis=1)
-        self.held_out_proba_ = probabilities[places]
         self.novelty_: Novelty | None = None
         if self.unsure_rate is not None:
-            watched = {name: specs[name] for name in [*kept, *novelty_only]}
-            folds = held_out.folds
-            scores: np.ndarray | None = best.scores
+            watched = {name: specs[name] for name in [*self.kernels_, *novelty_only]}
             # With one group a class no SVM can be tried by group, yet samples can still be compared with each other.
-            if held_out.count < 2 and validation is None:
-                folds, scores = hold_out(labels, None, None, random).folds, None
-            self.novelty_ = fit_novelty(watched, kept, rows, labels, folds, scores, self.unsure_rate)
+            by_sample = held_out.count < 2 and validation is None
+            folds = (hold_out(labels, None, None, random) if by_sample else held_out).folds
+            scores = None if by_sample else best.scores
+            self.novelty_ = fit_novelty(watched, self.kernels_, rows, labels, folds, scores, self.unsure_rate)
         return self
 
     @property
@@ -322,6 +307,24 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
                 f"{self.memory_gb:g}. Raise it, or use solver='smo'."
             )
         return NystromSpace(specs, rows, self.n_landmarks_, seed)
+
+    def _fit_svm(self, search: Search, choice: Trial, names: list[str]) -> None:
+        solution = search.solve(choice.weights, choice.C)
+        coefs, intercept = search.space.expand(solution)
+        self.kernels_ = {names[at]: search.space.kernels[at] for at in choice.kept}
+        self.coefs_ = {names[at]: coefs[at] for at in choice.kept}
+        self.weights_ = {names[at]: solution.weights[:, at] for at in choice.kept}
+        self.intercept_ = intercept + choice.calibration.per_problem()
+        self.C_, self.sharpness_ = choice.C, choice.calibration.sharpness
+        self.objective_, self.gap_ = solution.objective, solution.gap
+
+    def _record(self, held_out: HeldOut, choice: Trial, places: np.ndarray) -> None:
+        self.held_out_ = held_out.describe()
+        self.held_out_score_ = choice.accuracy if held_out.folds else None
+        self.held_out_loss_ = choice.calibrated_loss if held_out.folds else None
+        probabilities = np.full((places.max() + 2, len(self.classes_)), np.nan)  # the last row is for place -1
+        probabilities[held_out.rows] = softmax(choice.scores * self.sharpness_, axis=1)
+        self.held_out_proba_ = probabilities[places]
 
     def _candidates(self) -> list[Any]:
         return np.ravel(np.array(self.C, dtype=object)).tolist()

@@ -8,7 +8,7 @@ from scipy.linalg import get_lapack_funcs
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from actionfuse.kernels.calibration import calibrate, cross_entropy
+from actionfuse.kernels.calibration import cross_entropy, judge
 
 MAX_SAMPLES = 3000  # each step costs their cube
 MAX_STEPS = 25
@@ -70,7 +70,7 @@ class RidgeLoss:
         rows = np.concatenate(self.folds)
         scores = (self.targets - residuals)[rows].astype(np.float64)
         # The calibration is at its optimum, so it adds nothing to the gradient.
-        sharpness, loss = calibrate(scores, self.labels[rows], self.sample_weight[rows])
+        sharpness, loss = judge(scores, self.labels[rows], self.sample_weight[rows])
         by_score = np.zeros_like(coef)
         by_score[rows] = sharpness * cross_entropy(sharpness * scores, self.labels[rows], self.sample_weight[rows])[1]
 

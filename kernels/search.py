@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, log_softmax
 
-from actionfuse.kernels.calibration import USUAL_SHARPNESS, Calibration, calibrate
+from actionfuse.kernels.calibration import USUAL_SHARPNESS, Calibration, calibrate, judge
 from actionfuse.kernels.class_offsets import head_starts, learn_offsets, lifts
 from actionfuse.kernels.held_out import HeldOut
 from actionfuse.kernels.problem import MKLSolution, norm, one_against_rest, per_class, uniform_weights
@@ -28,13 +28,16 @@ class Trial(NamedTuple):
     C: float
     calibration: Calibration
     scores: np.ndarray  # (h, classes): the logits over the sharpness
-    losses: np.ndarray  # (h,): weighted cross-entropies
-    loss: float
+    losses: np.ndarray  # (h,): weighted cross-entropies, as `judge` sees them
+    loss: float  # their sum, with the prior
+    calibrated_loss: float  # per sample
     accuracy: float
 
 
 @dataclass
 class Search:
+    """Fits and held-out trials on the n samples of `space`, with class positions and weights (n,)."""
+
     space: Space
     labels: np.ndarray
     importance: np.ndarray
@@ -107,7 +110,7 @@ class Search:
         offsets = head_starts(self.labels) * (self.calibration == "per_class")
         if not self.held_out.folds:
             calibration = Calibration(USUAL_SHARPNESS, offsets)
-            return Trial(kept, weights, C, calibration, np.zeros((0, len(offsets))), np.zeros(0), 0.0, np.nan)
+            return Trial(kept, weights, C, calibration, np.zeros((0, len(offsets))), np.zeros(0), 0.0, np.nan, np.nan)
         held = [self.solve(weights, C, fold).decision[fold] for fold in self.held_out.folds]
         scores = per_class(np.vstack(held)) + offsets
         rows = self.held_out.rows
@@ -118,7 +121,9 @@ class Search:
             counts *= counts.sum() / (counts @ counts)  # uneven weights are less evidence
             learnt = learn_offsets(scores, labels, counts)
             scores, offsets = scores + learnt, offsets + learnt
-        sharpness, loss = calibrate(scores, labels, counts)
-        losses = -counts * log_softmax(sharpness * scores, axis=1)[np.arange(len(rows)), labels] / counts.mean()
+        strict, loss = judge(scores, labels, counts)
+        losses = -counts * log_softmax(strict * scores, axis=1)[np.arange(len(rows)), labels] / counts.mean()
+        sharpness, calibrated = calibrate(scores, labels, counts)
         accuracy = float(np.average(scores.argmax(axis=1) == labels, weights=self.importance[rows]))
-        return Trial(kept, weights, C, Calibration(sharpness, offsets), scores, losses, loss, accuracy)
+        calibration = Calibration(sharpness, offsets)
+        return Trial(kept, weights, C, calibration, scores, losses, loss, calibrated / counts.sum(), accuracy)
