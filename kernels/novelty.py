@@ -64,9 +64,10 @@ def fit_novelty(
     # A block that does not tell the classes apart would only blur the sum.
     summed = np.array([name in classifying for name in specs], float)
     factors = np.zeros((2 * m + 1, m + 1))
-    factors[: m + 1, 0] = np.r_[DECISION_WEIGHT * skill, summed / max(summed.sum(), 1)] / _spread(signs[:, : m + 1])
+    weights = np.r_[DECISION_WEIGHT * skill, summed / max(summed.sum(), 1)]
+    factors[: m + 1, 0] = weights / _spread(signs, np.eye(2 * m + 1, m + 1))
     factors[m + 1 :, 1:] = np.eye(m)
-    factors /= _spread(signs @ factors)
+    factors /= _spread(signs, factors)
     terms = -np.median(signs @ factors, axis=0) - LONE_BLOCK_HANDICAP * (np.arange(m + 1) > 0)
     threshold = _threshold((signs @ factors + terms).max(axis=1), rate)
     return Novelty({name: means for name, (means, _) in fitted.items()}, factors, terms, threshold)
@@ -78,8 +79,10 @@ def _signs(distances: Sequence[np.ndarray], scores: np.ndarray) -> np.ndarray:
     return np.column_stack([-scores[chosen], *(d[chosen] for d in distances), *(d.min(axis=1) for d in distances)])
 
 
-def _spread(columns: np.ndarray) -> np.ndarray:
-    return columns.std(axis=0).clip(LEAST_SPREAD)
+def _spread(signs: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """The standard deviations of `signs @ factors`. A handful of samples may agree by chance, so they get more."""
+    doubt = np.abs(signs).mean(axis=0) @ factors / (2 * len(signs))
+    return np.hypot((signs @ factors).std(axis=0), doubt).clip(LEAST_SPREAD)
 
 
 def _threshold(held: np.ndarray, rate: float) -> float:
@@ -88,6 +91,5 @@ def _threshold(held: np.ndarray, rate: float) -> float:
     rank = int(np.ceil((count + 1) * (1 - rate)))
     if rank <= count:
         return float(np.sort(held)[rank - 1])
-    # So few samples do not reach that far into the tail: take a normal distribution's prediction bound.
-    bound = held.mean() + stdtrit(count - 1, 1 - rate) * held.std(ddof=1) * np.sqrt(1 + 1 / count)
-    return float(max(bound, held.max(), 1.0))
+    # So few samples do not reach that far into the tail: take the prediction bound for a spread of 1.
+    return float(max(held.max(), stdtrit(count - 1, 1 - rate) * np.sqrt(1 + 1 / count)))

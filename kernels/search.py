@@ -119,7 +119,7 @@ class Search:
             # Each class must count as it does among all samples, whatever its share of the held-out ones.
             counts *= np.bincount(self.labels, self._lifted)[labels] / np.bincount(labels, counts)[labels]
             counts *= counts.sum() / (counts @ counts)  # uneven weights are less evidence
-            learnt = learn_offsets(scores, labels, counts)
+            learnt = learn_offsets(scores, labels, counts, offsets)
             scores, offsets = scores + learnt, offsets + learnt
         strict, loss = judge(scores, labels, counts)
         losses = -counts * log_softmax(strict * scores, axis=1)[np.arange(len(rows)), labels] / counts.mean()
