@@ -22,10 +22,11 @@ class ClassMeans:
         """(rows, classes), squared."""
         Kernel("linear", self.means.shape[1] - 1).check(block)
         means = self.means.astype(np.float32)
-        parts = self._points(block, np.arange(len(block.values)) if rows is None else rows)
+        parts = self.points(block, np.arange(len(block.values)) if rows is None else rows)
         return np.vstack([_squares(points)[:, None] - 2 * points @ means.T for _, points in parts]) + _squares(means)
 
-    def _points(self, block: Block, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    def points(self, block: Block, rows: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Slices of `rows`, and those rows (k, d + 1) as they are compared."""
         for part in panels(len(rows), block.values.shape[1]):
             values = block.values[rows[part]]
             if self.factor.size:
@@ -35,28 +36,20 @@ class ClassMeans:
                 blank = _squares(points) == 0
             yield part, np.column_stack([points.astype(np.float32, copy=False), blank])
 
-    def _sums(self, block: Block, rows: np.ndarray, members: np.ndarray) -> np.ndarray:
-        return sum(members[part].T @ points for part, points in self._points(block, rows))  # type: ignore[return-value]
 
-    def _with(self, sums: np.ndarray, counts: np.ndarray) -> "ClassMeans":
-        sizes = counts if self.factor.size else np.sqrt(_squares(sums)).clip(1e-12)
-        return replace(self, means=(sums / sizes[:, None]).astype(np.float16))
-
-
-def fit_class_means(
-    spec: BlockSpec, rows: np.ndarray, labels: np.ndarray, folds: list[np.ndarray]
-) -> tuple[ClassMeans, np.ndarray]:
-    """The means of `rows` (n,), and fold after fold the distances (held out, classes) to the other rows' means."""
-    block, scaler = spec.block, Kernel("linear", spec.block.values.shape[1])
+def fit_class_means(spec: BlockSpec, rows: np.ndarray, labels: np.ndarray) -> ClassMeans:
+    """The scaling and the means of the block's `rows` (n,), whose class positions are `labels` (n,)."""
+    scaler = Kernel("linear", spec.block.values.shape[1])
     if (scaling := resolve_scaling(spec.scaling, spec.kind, scaler.columns)) != "l2":
-        fit_scaling(scaler, block.values, rows, scaling)
+        fit_scaling(scaler, spec.block.values, rows, scaling)
     empty = ClassMeans(scaler.centre, scaler.factor, np.zeros(0))
-    members = np.eye(labels.max() + 1, dtype=np.float32)[labels]
-    sums, distances = empty._sums(block, rows, members), []
-    for fold in folds:
-        others = empty._with(sums - empty._sums(block, rows[fold], members[fold]), members[~fold].sum(axis=0))
-        distances.append(others.distances(block, rows[fold]))
-    return empty._with(sums, members.sum(axis=0)), np.vstack(distances)
+    shares = (np.eye(labels.max() + 1) / np.bincount(labels)).astype(np.float32)
+    means = np.zeros((len(shares), scaler.columns + 1), np.float32)
+    for part, points in empty.points(spec.block, rows):
+        means += shares[labels[part]].T @ points
+    if scaling == "l2":
+        means = normalised(means, means.dtype, unit_rows=True)
+    return replace(empty, means=means.astype(np.float16))
 
 
 def _squares(rows: np.ndarray) -> np.ndarray:

@@ -32,6 +32,7 @@ def learn_offsets(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, s
     # A class with no held-out sample could only be pushed down, so it takes no part.
     present, labels = np.unique(labels, return_inverse=True)
     offsets, scores = np.zeros(scores.shape[1]), scores[:, present]
+    weights = weights / weights.max()  # one easy sample of a small class must not undo its head start
     leeway = LEEWAY + START_LEEWAY * starts[present]
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:

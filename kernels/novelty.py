@@ -52,8 +52,13 @@ def fit_novelty(
     specs = {name: spec for name, spec in specs.items() if spec.kind != "precomputed"}
     if np.sum(folds) < 2 or (not specs and scores is None):
         return None
-    fitted = {name: fit_class_means(spec, rows, labels, folds) for name, spec in specs.items()}
-    distances, m = [held for _, held in fitted.values()], len(specs)
+    m = len(specs)
+    distances = [
+        np.vstack(
+            [fit_class_means(spec, rows[~fold], labels[~fold]).distances(spec.block, rows[fold]) for fold in folds]
+        )
+        for spec in specs.values()
+    ]
     if scores is None:
         scores, skill = -np.sum(distances, axis=0), 0.0
     else:
@@ -70,7 +75,8 @@ def fit_novelty(
     factors /= _spread(signs, factors)
     terms = -np.median(signs @ factors, axis=0) - LONE_BLOCK_HANDICAP * (np.arange(m + 1) > 0)
     threshold = _threshold((signs @ factors + terms).max(axis=1), rate)
-    return Novelty({name: means for name, (means, _) in fitted.items()}, factors, terms, threshold)
+    means = {name: fit_class_means(spec, rows, labels) for name, spec in specs.items()}
+    return Novelty(means, factors, terms, threshold)
 
 
 def _signs(distances: Sequence[np.ndarray], scores: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import cosine_distances, euclidean_distances, rbf_kernel
+from sklearn.preprocessing import normalize
 
 from actionfuse.kernels import MKLClassifier, blocks
 from actionfuse.kernels.class_means import fit_class_means
@@ -94,15 +95,15 @@ def test_a_precomputed_kernel_is_judged_by_its_decision_values():
 
 
 @pytest.mark.parametrize("name", ["wide", "table"])
-def test_held_out_distances_match_scikit_learn(monkeypatch, name):
+def test_distances_match_scikit_learn(monkeypatch, name):
     monkeypatch.setattr(blocks, "PANEL_ENTRIES", 100)
     y, fold = np.arange(60) % 3, np.arange(60) < 20
-    values = draw(y, 0)[name]
-    _, found = fit_class_means(BlockSpec(blocks.Block(name, values), "rbf", "auto"), np.arange(60), y, [fold])
-    rows = values / (np.linalg.norm(values, axis=1, keepdims=True) if name == "wide" else values.std(axis=0) * 10**0.5)
+    block = blocks.Block(name, values := draw(y, 0)[name])
+    fitted = fit_class_means(BlockSpec(block, "rbf", "auto"), np.flatnonzero(~fold), y[~fold])
+    rows = normalize(values) if name == "wide" else values / values[~fold].std(axis=0) / 10**0.5
     means = [rows[~fold & (y == label)].mean(axis=0) for label in range(3)]
     expected = 2 * cosine_distances(rows, means) if name == "wide" else euclidean_distances(rows, means, squared=True)
-    np.testing.assert_allclose(found, expected[fold], atol=2e-3)
+    np.testing.assert_allclose(fitted.distances(block), expected, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -22,8 +22,9 @@ def recalls(model, test, truth):
     return np.bincount(truth, model.predict(test) == truth) / np.bincount(truth)
 
 
-@pytest.mark.parametrize("memory_gb", [8.0, 1.2e-4])
-@pytest.mark.parametrize("sizes", [(8, 70, 70), (70, 8), (8, 140)])
+@pytest.mark.parametrize(
+    ("sizes", "memory_gb"), [((8, 70, 70), 8.0), ((70, 8), 8.0), ((8, 140), 8.0), ((8, 500, 500), 2e-3)]
+)
 def test_a_small_class_is_found(sizes, memory_gb):
     train, y, test, truth = sample(sizes, seed=0)
     shared, own = (MKLClassifier(calibration=c, memory_gb=memory_gb).fit(train, y) for c in ("shared", "per_class"))
