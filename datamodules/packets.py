@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 
@@ -50,7 +50,8 @@ class Packets:
         self._open()
         stream, codec, name = self.stream, self.stream.codec_context, self.file.format.name
         self.formats = set(name.split(","))
-        self.raw = bool(self.file.format.flags & int(av.format.Flags.no_timestamps.value)) or name.endswith("_pipe")
+        untimed: Any = av.format.Flags.no_timestamps.value
+        self.raw = bool(self.file.format.flags & untimed) or name.endswith("_pipe")
         self.mpeg = name in ("mpegts", "mpeg")
         self.counted = self.raw and name != "m4v"  # MPEG-4 has times in the frames themselves
         self.in_decoding_order = self.counted or name == "avi"

@@ -44,6 +44,8 @@ class Extractor:
     kernel = "rbf"
     scaling = "auto"
     """Both as in `MKLClassifier`."""
+    prior = 1.0
+    """Its weight in the fusion until held-out videos show a better one. It matters with few videos."""
     cached = True
     """False if a row depends on more than the video's content and this class's file, such as a file beside it."""
     arrays: dict[str, np.ndarray]

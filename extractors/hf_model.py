@@ -18,7 +18,7 @@ from actionfuse.datamodules.clips import WIDEST_VIEW, Clip
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import Box, central_box, fixed_positions
 from actionfuse.datamodules.store import StoreSettings, stills_part
-from actionfuse.extractors.network import NetworkExtractor
+from actionfuse.extractors.network import IMAGE_MODEL_PRIOR, NetworkExtractor
 from actionfuse.extractors.weights import read_weights, weights_digest, write_shared
 from actionfuse.plumbing.files import naming_damage
 
@@ -49,6 +49,7 @@ class HFExtractor(NetworkExtractor, name="hf"):
         self.source, self.revision, self.description = source, revision, dict(description)
         self.frames, self.weights = frames, weights
         self.parts, self.still_size = (stills_part(frames),), description["size"]
+        self.prior = 1.0 if description["frames"] else IMAGE_MODEL_PRIOR
 
     @classmethod
     def fetched(cls, block: str, source: str | Path, image_frames: int, dtype: str | None) -> Self:

@@ -20,6 +20,7 @@ from actionfuse.extractors.weights import read_weights
 from actionfuse.plumbing.errors import as_input_error
 
 FRAMES_PER_HEAT_MAP = 6
+IMAGE_MODEL_PRIOR = 0.25  # it knows the scene better than the action
 
 
 def build_network(

@@ -13,6 +13,7 @@ from actionfuse.motion.speeds import speed_vector
 class SpeedExtractor(Extractor, name="speeds"):
     parts = ("speeds",)
     scaling = "none"
+    prior = 0.1  # few dimensions, in which a handful of videos differ widely by chance
 
     def __init__(self, mirror: bool = False) -> None:
         self.mirror = mirror

@@ -10,12 +10,13 @@ from actionfuse.backbones import Network
 from actionfuse.configs import ViewsConfig
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.store import StoreSettings
-from actionfuse.extractors.network import NetworkExtractor, build_network, with_weights
+from actionfuse.extractors.network import IMAGE_MODEL_PRIOR, NetworkExtractor, build_network, with_weights
 from actionfuse.extractors.weights import Weights, weights_digest, write_shared, write_weights
 
 
 class TimmExtractor(NetworkExtractor, name="timm"):
     parts = ("rgb",)
+    prior = IMAGE_MODEL_PRIOR
 
     def __init__(self, block: str, model: str, views: Mapping[str, Any], dtype: str | None) -> None:
         super().__init__({"rgb": block}, ViewsConfig(**views), dtype)

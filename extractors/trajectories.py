@@ -26,6 +26,7 @@ class TrajectoryExtractor(Extractor, name="idt"):
 
     parts = ("tracks",)
     kernel = "linear"
+    prior = 1.25
     parallel = True
 
     def __init__(self, components: int, mirror: bool, fitted: bool, seed: int) -> None:

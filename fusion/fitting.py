@@ -12,7 +12,7 @@ from actionfuse.kernels.held_out import hold_out
 from actionfuse.plumbing.errors import as_input_error
 from actionfuse.run_folder.features import Features
 
-UNSURE_RATE = 0.05
+UNSURE_RATE = 0.06
 SKETCH = "(sketch)"  # a block that only helps to tell when a video is unlike the training videos
 
 
@@ -31,15 +31,23 @@ class Fitter:
         self._others: dict[str, Any] = {}
 
     def fit(
-        self, blocks: Sequence[str], weighting: str, *, kernel: str | None = None, final: bool = False
+        self,
+        blocks: Sequence[str],
+        weighting: str,
+        *,
+        kernel: str | None = None,
+        final: bool = False,
+        saved: bool = False,
     ) -> MKLClassifier:
-        """The `final` model drops the blocks that it does not need, and can be unsure."""
+        """The `final` model drops the blocks that it does not need. The one that is `saved` can also be unsure."""
         settings, features = self.settings, self.features
         traits = {block: features.traits[block] for block in blocks}
         kernels = {block: kernel or settings.kernels.get(block, traits[block].kernel) for block in blocks}
+        watched = {SKETCH: self.looks[self.rows]} if saved and self.looks is not None else {}
         model = MKLClassifier(
             kernel=kernels,
-            scaling={block: traits[block].scaling for block in blocks if kernels[block] != "chi2"},
+            scaling={block: traits[block].scaling for block in blocks if kernels[block] != "chi2"}
+            | dict.fromkeys(watched, "l2"),
             C=settings.C,
             p=settings.p,
             shared=settings.shared,
@@ -48,12 +56,11 @@ class Fitter:
             lp=settings.lp,
             class_weight="balanced" if settings.balanced else None,
             calibration=settings.calibration,
-            unsure_rate=UNSURE_RATE if final else None,
+            unsure_rate=UNSURE_RATE if saved else None,
             memory_gb=settings.memory_gb,
             random_state=self.seed,
         )
         values = _shared(self._values, features, blocks, self.rows)
-        watched = {SKETCH: self.looks[self.rows]} if final and self.looks is not None else {}
         # Folds over the training videos would overrate a block that has seen them.
         has_seen = any(trait.saw_training for trait in traits.values())
         with as_input_error():
@@ -64,6 +71,7 @@ class Fitter:
                 validation=features.splits[self.rows] != "train" if has_seen else None,
                 costs={block: traits[block].seconds or 0.0 for block in blocks} if final and settings.prune else None,
                 novelty_only=list(watched),
+                prior={block: trait.prior for block, trait in traits.items()},
             )
 
     def predict(self, model: MKLClassifier, rows: np.ndarray) -> np.ndarray:

@@ -54,7 +54,7 @@ def fuse(
         for fold in folds:
             fitter = Fitter(features, ~fold, settings, seed, looks)
             for row in rows:
-                models = _fit_each_way(fitter, row, final=row == rows[-1])
+                models = _fit_each_way(fitter, row, final=row == rows[-1], saved=row == rows[-1] and not on_all)
                 for column, model in models.items():
                     cells[row, column][fold] = fitter.predict(model, fold)
                 if row == PAPER_FUSIONS[-1][-1:]:  # the paper's softmax column takes this block through a linear SVM
@@ -64,7 +64,9 @@ def fuse(
                 bar.update()
         method = COLUMNS[settings.weighting] if len(blocks) > 1 else "mkl"
         if on_all:
-            saved = _fit_each_way(Fitter(features, np.ones_like(test), settings, seed, looks), rows[-1], final=True)
+            saved = _fit_each_way(
+                Fitter(features, np.ones_like(test), settings, seed, looks), rows[-1], final=True, saved=True
+            )
             models = saved if nested else models
             bar.update()
     final, scored = models[method], np.any(folds, axis=0)
@@ -101,12 +103,13 @@ def _table_rows(blocks: Blocks) -> list[Blocks]:
     return [row for row in partial if set(row) != set(blocks)] + [whole]
 
 
-def _fit_each_way(fitter: Fitter, blocks: Blocks, *, final: bool) -> dict[str, MKLClassifier]:
+def _fit_each_way(fitter: Fitter, blocks: Blocks, *, final: bool, saved: bool) -> dict[str, MKLClassifier]:
     chosen = fitter.settings.weighting
     if len(blocks) == 1:
-        return dict.fromkeys(("uniform", "mkl"), fitter.fit(blocks, chosen, final=final))
-    weightings = dict.fromkeys(("uniform", "margin", chosen))
-    return {COLUMNS[way]: fitter.fit(blocks, way, final=final and way == chosen) for way in weightings}
+        return dict.fromkeys(("uniform", "mkl"), fitter.fit(blocks, chosen, final=final, saved=saved))
+    others = {COLUMNS[way]: fitter.fit(blocks, way) for way in ("uniform", "margin") if way != chosen}
+    models = others | {COLUMNS[chosen]: fitter.fit(blocks, chosen, final=final, saved=saved)}
+    return {column: models[column] for column in COLUMNS.values() if column in models}
 
 
 def _table(

@@ -128,6 +128,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         validation: ArrayLike | None = None,
         costs: Mapping[str, float] | None = None,
         novelty_only: Sequence[str] = (),
+        prior: Mapping[str, float] | None = None,
     ) -> Self:
         """Choose the weights, C and the calibration on held-out samples, then fit the SVM on all samples.
 
@@ -136,6 +137,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             validation: (n,) boolean mask. Only these samples are ever held out, a fold at a time.
             costs: {block: seconds}. With "held_out" weighting, needless blocks are dropped, the costliest first.
             novelty_only: blocks of X that serve `novelty` and take no part in the SVM.
+            prior: {block: above 0}, by default 1: the proportions that "held_out" weights start from.
         """
         self.check_settings()
         specs = self._specs(self._read(X))
@@ -145,6 +147,9 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         if not names:
             raise ValueError("novelty_only names every block, which leaves none to classify by.")
         seconds = None if costs is None else check_costs(costs, names)
+        expected = np.array([(prior or {}).get(name, 1.0) for name in names])
+        for name, value in zip(names, expected, strict=True):
+            check_positive(f"The prior of block {name!r}", value)
         count = len(specs[names[0]].block.values)
         self.classes_, labels = encode_labels(y, count)
         if groups is not None:
@@ -168,7 +173,16 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         candidates = sorted(map(float, self._candidates()))
         settings = SolverSettings(self.p, self.shared, self.solver, self.lp, self.tol)
         search = Search(
-            space, labels, importance, held_out, settings, candidates, self.weighting, self.calibration, random
+            space,
+            labels,
+            importance,
+            held_out,
+            settings,
+            candidates,
+            self.weighting,
+            self.calibration,
+            random,
+            expected,
         )
         best = search.best()
         self.held_out_without_: dict[str, float] = {}

@@ -13,7 +13,7 @@ from actionfuse.kernels.calibration import cross_entropy, judge
 MAX_SAMPLES = 3000  # each step costs their cube
 MAX_STEPS = 25
 USUAL_RIDGE = 0.3
-PULL_TO_UNIFORM = 0.5  # a Dirichlet prior: it steadies similar blocks, yet lets a harmful one fall close to zero
+PULL_TO_PRIOR = 0.5  # a Dirichlet prior: it steadies similar blocks, yet lets a harmful one fall close to zero
 SWITCHED_OFF = -7.0
 
 
@@ -25,15 +25,20 @@ def ridge_sample(labels: np.ndarray, folds: list[np.ndarray], random: np.random.
 
 
 def held_out_weights(
-    kernels: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray, folds: list[np.ndarray]
+    kernels: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray, folds: list[np.ndarray], prior: np.ndarray
 ) -> np.ndarray:
-    """Weights (m,) that sum to 1, for kernels (m, n, n) and masks (n,) of the samples to hold out in turn."""
-    loss = RidgeLoss(kernels, labels, sample_weight, folds)
+    """Weights (m,) that sum to 1, for kernels (m, n, n) and masks (n,) of the samples to hold out in turn.
+
+    The fewer the samples, the nearer the weights stay to the proportions of `prior` (m,).
+    """
+    loss = RidgeLoss(kernels, labels, sample_weight, folds, prior)
     m = len(kernels)
     # A block that has memorised the fitted rows drowns the others at any ordinary weight, and the loss is flat
     # there. So the search may also start with one block, or all but one, switched off.
     corners = np.unique(np.vstack([np.zeros(m), np.eye(m), 1 - np.eye(m)]), axis=0) * SWITCHED_OFF
-    start = min((np.r_[corner, 0.0] for corner in corners), key=lambda point: loss(point)[0])
+    start = min(
+        (np.r_[corner + np.log(prior / prior.max()), 0.0] for corner in corners), key=lambda point: loss(point)[0]
+    )
     bounds = [(2 * SWITCHED_OFF, -SWITCHED_OFF)] * m + [(-3.0, 3.0)]
     options = {"maxfun": MAX_STEPS, "ftol": 1e-4}
     return softmax(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x[:-1])
@@ -46,8 +51,14 @@ class RidgeLoss:
     """
 
     def __init__(
-        self, kernels: np.ndarray, labels: np.ndarray, sample_weight: np.ndarray, folds: list[np.ndarray]
+        self,
+        kernels: np.ndarray,
+        labels: np.ndarray,
+        sample_weight: np.ndarray,
+        folds: list[np.ndarray],
+        prior: np.ndarray | None = None,
     ) -> None:
+        self.pull = PULL_TO_PRIOR * (np.ones(len(kernels)) if prior is None else prior / prior.mean())
         self.kernels, self.labels = kernels, labels
         self.sample_weight = sample_weight / sample_weight.mean()
         self.folds = [np.flatnonzero(fold) for fold in folds if fold.any()]
@@ -82,8 +93,8 @@ class RidgeLoss:
         by_entry = np.hstack(left) @ np.hstack(right).T
         by_weight = np.array([np.einsum("ij,ij->i", kernel, by_entry).sum(dtype=np.float64) for kernel in self.kernels])
 
-        loss += log_ridge**2 / 2 - PULL_TO_UNIFORM * np.log(weights).sum()
-        by_log_weight = weights * by_weight - PULL_TO_UNIFORM
+        loss += log_ridge**2 / 2 - self.pull @ np.log(weights)
+        by_log_weight = weights * by_weight - self.pull
         return loss, np.r_[by_log_weight - weights * by_log_weight.sum(), by_entry.diagonal() @ ridge + log_ridge]
 
 

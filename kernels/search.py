@@ -11,12 +11,13 @@ from scipy.special import entr, log_softmax
 from actionfuse.kernels.calibration import USUAL_SHARPNESS, Calibration, calibrate, judge
 from actionfuse.kernels.class_offsets import head_starts, learn_offsets, lifts
 from actionfuse.kernels.held_out import HeldOut
-from actionfuse.kernels.problem import MKLSolution, norm, one_against_rest, per_class, uniform_weights
+from actionfuse.kernels.problem import MKLSolution, norm, one_against_rest, per_class
 from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
 from actionfuse.kernels.spaces import SolverSettings, Space
 
 WEIGHTINGS = ("margin", "uniform", "held_out")
 CLEAR_GAIN = 2.0  # in summed cross-entropy; less may be chance
+TRUSTED_SAMPLES = 100  # with fewer, the prior is the favourite
 TRIAL_TOL = 3e-3  # a closer solution hardly moves a held-out loss
 
 
@@ -47,6 +48,7 @@ class Search:
     weighting: str
     calibration: str
     random: np.random.RandomState
+    prior: np.ndarray  # (m,): the proportions of the "held_out" weights until the samples show better ones
     _subsets: dict[tuple[int, ...], Trial] = field(default_factory=dict)
 
     def best(self) -> Trial:
@@ -79,14 +81,17 @@ class Search:
         count = len(self.space.kernels)
         if self.weighting == "margin" and len(kept) == count:
             return [None]
-        proposals = [uniform_weights(len(kept), self.settings.p)]
+        prior = self.prior[list(kept)]
+        proposals = [prior if self.weighting == "held_out" else np.ones(len(kept))]
         if self.weighting == "held_out" and len(kept) > 1 and self.held_out.can_choose:
             rows, matrices = self._ridge_sample
             folds = [fold[rows] for fold in self.held_out.folds]
-            found = held_out_weights(matrices[list(kept)], self.labels[rows], self._lifted[rows], folds)
-            # Ridge regression only stands in for the SVM, which may do better with more even weights.
-            proposals[:0] = [weights / norm(weights, self.settings.p) for weights in (found, np.sqrt(found))]
-        return [np.bincount(kept, weights, count) for weights in proposals]
+            found = held_out_weights(matrices[list(kept)], self.labels[rows], self._lifted[rows], folds, prior)
+            # Ridge regression only stands in for the SVM, which may do better with weights nearer to the prior.
+            proposals = [found, np.sqrt(found * prior), prior]
+            if len(rows) < TRUSTED_SAMPLES:
+                proposals.reverse()
+        return [np.bincount(kept, weights / norm(weights, self.settings.p), count) for weights in proposals]
 
     @cached_property
     def _ridge_sample(self) -> tuple[np.ndarray, np.ndarray]:

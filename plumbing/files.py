@@ -68,14 +68,14 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 @contextmanager
 def naming_damage(path: Path, *errors: type[Exception]) -> Iterator[None]:
     """Whatever a parser makes of a damaged or missing file, the user hears which file it is."""
-    kinds = (ValueError, KeyError, TypeError, EOFError, BadZipFile, NotImplementedError, *errors)
+    kinds: tuple[type[Exception], ...] = (ValueError, KeyError, TypeError, EOFError, BadZipFile, NotImplementedError)
     try:
         yield
     except FileNotFoundError as error:
         raise InputError(f"{path} is missing.") from error
     except InputError:
         raise
-    except kinds as error:
+    except kinds + errors as error:
         raise InputError(f"{path} is damaged, or was not written by actionfuse ({error}).") from error
 
 

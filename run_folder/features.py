@@ -27,6 +27,7 @@ class Traits:
 
     kernel: str
     scaling: str
+    prior: float
     saw_training: bool
     seconds: float | None
 
@@ -51,6 +52,7 @@ def export_features(
     outputs, seconds = rows_of(extractor, {video.id: recordings[video.id] for video in videos}, rank)
     if rank.index == 0:
         common = {"kernel": extractor.kernel, "scaling": extractor.scaling, "seconds": seconds / len(extractor.blocks)}
+        common["prior"] = extractor.prior
         traits = {block: common | {"saw_training": extractor.saw_training(block)} for block in extractor.blocks}
         columns = {column: [getattr(video, column[:-1]) for video in videos] for column in COLUMNS}
         write_arrays(features_file(run, extractor), {"traits": json.dumps(traits), **columns, **outputs})

@@ -34,7 +34,7 @@ def upgraded(stored: dict[str, Any]) -> dict[str, Any]:
 def format_1_traits(block: str, has_logits: bool) -> dict[str, Any]:
     """A file of features did not say how its blocks are fused, or what they cost."""
     kernel, scaling = "linear" if block == "idt" else "rbf", "l2" if block in ("rgb", "flow") else "auto"
-    return {"kernel": kernel, "scaling": scaling, "saw_training": has_logits, "seconds": None}
+    return {"kernel": kernel, "scaling": scaling, "prior": 1.0, "saw_training": has_logits, "seconds": None}
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
