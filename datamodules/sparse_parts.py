@@ -124,9 +124,11 @@ def _tracks(
     return motion.Trajectories.concatenate(found)
 
 
-def _tracked(images: Iterable[np.ndarray], limit: int, settings: StoreSettings) -> motion.Trajectories:
-    greys = (grey(image, min(settings.track_size, *image.shape[:2])) for image in images)
-    tracker = motion.Tracker(limit=max(1, limit))
+def _tracked(images: Iterator[np.ndarray], limit: int, settings: StoreSettings) -> motion.Trajectories:
+    opening = next(images)
+    side, full = (min(size, *opening.shape[:2]) for size in (settings.track_size, REFERENCE_SIDE))
+    greys = (grey(image, side) for image in chain([opening], images))
+    tracker = motion.Tracker(limit=max(1, limit), shrunk=max(1, full / side))
     first: list[np.ndarray] = []
     for image in _brightened(greys, settings):
         tracker.push(image)

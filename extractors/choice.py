@@ -27,6 +27,7 @@ HUB_MODELS = {
 
 def choose_extractors(config: Config, videos: Sequence[Video], only: Sequence[str] = ()) -> list[Extractor]:
     """One for each block but the streams, with its pretrained weights. Mirroring is not decided yet."""
+    model_folders(config)
     blocks = [block for block in only or config.all_blocks() if block not in STREAMS]
     for block in blocks:
         _check_name(block, config)

@@ -77,4 +77,5 @@ class StreamExtractor(NetworkExtractor, name="streams"):
     def _weights(self) -> Weights:
         """Untrained classifiers are left out, so that frozen streams stay the same when a class is added."""
         state = self.network.state_dict()
-        return {key: value for key, value in state.items() if self.fine_tuned or not key.startswith("heads.")}
+        trained = tuple(f"heads.{stream}." for stream in self.fine_tuned)
+        return {key: value for key, value in state.items() if key.startswith(trained) or not key.startswith("heads.")}

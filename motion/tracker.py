@@ -62,11 +62,13 @@ class Tracker:
 
     With a `limit` it keeps a uniform sample of at most that many, and its memory does not grow with the video.
     For one `seed`, `result()[:n]` is the result for `limit=n`.
+    Frames that were `shrunk` by some factor keep the slow tracks that the full size would have kept.
 
     Most tracks are pruned when they end, so histograms are made 15 frames late, for the survivors only.
     """
 
-    def __init__(self, *, limit: int | None = None, seed: int = 0) -> None:
+    def __init__(self, *, limit: int | None = None, seed: int = 0, shrunk: float = 1.0) -> None:
+        self._shrunk = np.float32(shrunk)
         self._reservoir = Reservoir(limit, seed)
         self._frames = 0
         self._shape: tuple[int, ...] = ()
@@ -118,7 +120,7 @@ class Tracker:
         ]
         levels = np.repeat(np.arange(len(finished)), [paths.shape[1] for paths in finished])
         paths = np.concatenate([paths * scale for paths, scale in zip(finished, self._scales, strict=True)], axis=1)
-        accepted = np.flatnonzero(shows_action(paths))
+        accepted = np.flatnonzero(shows_action(paths * self._shrunk))
         hopeful, keys = self._reservoir.draw_keys(len(accepted))
         if len(keys):
             kept = accepted[hopeful]

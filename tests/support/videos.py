@@ -117,3 +117,26 @@ def write_actions(root, per_class):
         for number in range(per_class):
             encode(root / name / f"{number}.mp4", action(name, seed=2 * number + offset))
     return root
+
+
+MOVES = {"left": (-2, 0), "right": (2, 0), "up": (0, -2), "down": (0, 2)}
+
+
+def swipe(way, seed, frames=20):
+    """A small square that moves over a background of its own."""
+    images, patch = (
+        sliding([(0, 0)] * frames, size=(96, 96), seed=seed),
+        sliding([(0, 0)], size=(24, 24), seed=seed + 1),
+    )
+    x, y = 36 + np.random.default_rng(seed).integers(-8, 9, 2)
+    for time, image in enumerate(images):
+        dx, dy = np.multiply(MOVES[way], time - frames // 2)
+        image[y + dy : y + dy + 24, x + dx : x + dx + 24] = 255 - patch[0]
+    return images
+
+
+def write_swipes(root, ways, count, **options):
+    for offset, way in enumerate(ways):
+        for number in range(count):
+            encode(root / way / f"{number}.mp4", swipe(way, 1000 * offset + 2 * number, **options))
+    return root
