@@ -26,6 +26,7 @@ from actionfuse.kernels.checks import (
 )
 from actionfuse.kernels.held_out import HeldOut, hold_out
 from actionfuse.kernels.kernel import KINDS, SCALINGS
+from actionfuse.kernels.learning_curve import learning_curve
 from actionfuse.kernels.model_file import read_model, write_model
 from actionfuse.kernels.novelty import Novelty, fit_novelty
 from actionfuse.kernels.problem import per_class
@@ -63,6 +64,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         held_out_score_, held_out_loss_: accuracy and calibrated cross-entropy on them; None if there were none.
         held_out_proba_: (n, classes) for the rows given to `fit`; NaN where one was never held out. It is not saved.
         held_out_without_: {block: the held-out accuracy of all the other blocks}, for "held_out" weighting or `costs`.
+        learning_curve_: with `curve`, the held-out accuracy by the number of samples fitted on. It is not saved.
         blocks_needed_: the blocks that prediction and `novelty` read.
         n_landmarks_: the number of Nystrom landmarks per block; None if the kernels are exact.
     """
@@ -128,6 +130,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         validation: ArrayLike | None = None,
         costs: Mapping[str, float] | None = None,
         novelty_only: Sequence[str] = (),
+        curve: bool = False,
     ) -> Self:
         """Choose the weights, C and the calibration on held-out samples, then fit the SVM on all samples.
 
@@ -136,6 +139,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             validation: (n,) boolean mask. Only these samples are ever held out, a fold at a time.
             costs: {block: seconds}. With "held_out" weighting, needless blocks are dropped, the costliest first.
             novelty_only: blocks of X that serve `novelty` and take no part in the SVM.
+            curve: whether to measure `learning_curve_`. With too few samples it stays empty.
         """
         self.check_settings()
         specs = self._specs(self._read(X))
@@ -178,6 +182,8 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             best = drop_needless(search, best, seconds)
         self._fit_svm(search, best, names)
         self._record(held_out, best, places)
+        sources = rows if groups is None else groups[rows]
+        self.learning_curve_ = learning_curve(search, best, sources) if curve else []
 
         self.novelty_: Novelty | None = None
         if self.unsure_rate is not None:
