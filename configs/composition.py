@@ -73,7 +73,7 @@ def expand_sweep(arguments: Sequence[str]) -> list[list[str]]:
     axes = []
     for key, text in map(_split, arguments):
         values = [text]
-        if not _is_text(key) and key != "plugins":
+        if not is_text(key) and key != "plugins":
             with _explained(key):
                 parsed = OverridesParser.create().parse_overrides([f"value={text}"])[0]
                 values = list(parsed.sweep_string_iterator()) if parsed.is_sweep_override() else values
@@ -139,13 +139,13 @@ def _split(argument: str) -> tuple[str, str]:
     return key.lstrip("+"), text
 
 
-def _is_text(key: str) -> bool:
+def is_text(key: str) -> bool:
     is_weights = key.startswith("backbone.") and key.endswith("weights")
     return key in TEXT_KEYS or key.startswith(("features.", "folders.", "data.columns.")) or is_weights
 
 
 def _parse(key: str, text: str) -> Any:
-    if _is_text(key):
+    if is_text(key):
         return None if text in ("", "null") else text
     if key == "plugins" or (key == "blocks" and "hf:" in text):  # lists of paths
         listed = text[1:-1] if text.startswith("[") and text.endswith("]") else text

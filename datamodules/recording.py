@@ -74,7 +74,7 @@ class Recording:
         return {name: values for name, values in self.part("sketch").read_arrays().items() if name != "picture"}
 
     def picture(self) -> bytes:
-        """A few small frames side by side, as a JPEG."""
+        """PREVIEW_FRAMES small frames side by side, as a JPEG."""
         return self.part("sketch").read_arrays()["picture"].tobytes()
 
     def damage(self, parts: Collection[str]) -> str:

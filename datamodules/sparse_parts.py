@@ -27,7 +27,7 @@ ROUNDING = 1e-3  # containers round times to the millisecond
 DIM, RAISED = 64, 96  # mean grey levels
 FROM_PAIRS = ("sketch", "speeds")
 SPEED_SIZE = (64, 48)
-PICTURE_MOMENTS, PICTURE_SIDE = 3, 96
+PREVIEW_FRAMES, PREVIEW_SIDE, PREVIEW_QUALITY = sketch.MOMENTS, 144, 55  # the longer side
 
 
 class Stretch(NamedTuple):
@@ -61,7 +61,7 @@ def write_sparse_parts(
         measured = dict(note)
         with entries[part].writing(measured) as file:
             if part in FROM_PAIRS:
-                save_arrays(file, _sketch(picked) if part == "sketch" else _speeds(picked, settings))
+                save_arrays(file, _sketch(picked, settings) if part == "sketch" else _speeds(picked, settings))
             else:
                 writer = JpegWriter(file, STILL_QUALITY)
                 for image in _brightened(iter(picked), settings):
@@ -159,13 +159,14 @@ def _speeds(images: Sequence[np.ndarray], settings: StoreSettings) -> dict[str, 
     return {"near": speed_histogram(near), "far": speed_histogram(far)}
 
 
-def _sketch(images: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+def _sketch(images: Sequence[np.ndarray], settings: StoreSettings) -> dict[str, np.ndarray]:
     small = [with_short_side(image, min(REFERENCE_SIDE, *image.shape[:2])) for image in images]
     pairs = list(zip(small[::2], small[1::2], strict=True))
-    shown = np.linspace(0, len(pairs) - 1, PICTURE_MOMENTS + 2)[1:-1].round().astype(int)
-    strip = np.hstack([with_short_side(pairs[moment][0], PICTURE_SIDE) for moment in shown])
-    return sketch.sketch_of(pairs) | {"picture": as_jpeg(strip)}
+    size = [max(1, round(side * PREVIEW_SIDE / max(small[0].shape[:2]))) for side in small[0].shape[1::-1]]
+    shown = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in small[::2])
+    strip = np.hstack(list(_brightened(shown, settings)))
+    return sketch.sketch_of(pairs) | {"picture": as_jpeg(strip, PREVIEW_QUALITY)}
 
 
-def as_jpeg(image: np.ndarray) -> np.ndarray:
-    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 80])[1]
+def as_jpeg(image: np.ndarray, quality: int = 80) -> np.ndarray:
+    return cv2.imencode(".jpg", cv2.cvtColor(image, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]

@@ -6,7 +6,7 @@
 | `tracks` | a sample of dense trajectories |
 | `stills-N` | N evenly spaced frames |
 | `speeds` | histograms of coarse flow |
-| `sketch` | a few KB on looks and motion, and a small picture |
+| `sketch` | a few KB on looks and motion, and a small moving preview |
 """
 
 from dataclasses import dataclass
@@ -52,7 +52,6 @@ class StoreSettings:
             "rgb": self.frame_size,
             "flow": self.flow_size,
             "tracks": [self.trajectories, self.track_size, self.tracked_frames, self.brighten, self.loop_short],
-            "sketch": None,
         }
         return [part, own.get(part, self.brighten), self.decoder, self.fps, self.decoded_side(part)]
 

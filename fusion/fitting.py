@@ -31,7 +31,13 @@ class Fitter:
         self._others: dict[str, Any] = {}
 
     def fit(
-        self, blocks: Sequence[str], weighting: str, *, kernel: str | None = None, final: bool = False
+        self,
+        blocks: Sequence[str],
+        weighting: str,
+        *,
+        kernel: str | None = None,
+        final: bool = False,
+        curve: bool = False,
     ) -> MKLClassifier:
         """The `final` model drops the blocks that it does not need, and can be unsure."""
         settings, features = self.settings, self.features
@@ -64,6 +70,7 @@ class Fitter:
                 validation=features.splits[self.rows] != "train" if has_seen else None,
                 costs={block: traits[block].seconds or 0.0 for block in blocks} if final and settings.prune else None,
                 novelty_only=list(watched),
+                curve=(final or curve) and not has_seen,
             )
 
     def predict(self, model: MKLClassifier, rows: np.ndarray) -> np.ndarray:

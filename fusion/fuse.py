@@ -10,6 +10,7 @@ from scipy.special import softmax
 from actionfuse.configs import InputError, MKLConfig
 from actionfuse.datamodules.sketch import sketch_vector
 from actionfuse.fusion.fitting import Fitter, group_folds
+from actionfuse.fusion.review import findings
 from actionfuse.kernels import MKLClassifier, check_solver
 from actionfuse.plumbing.errors import as_input_error, unknown
 from actionfuse.plumbing.files import atomic, write_arrays, write_json
@@ -64,8 +65,9 @@ def fuse(
                 bar.update()
         method = COLUMNS[settings.weighting] if len(blocks) > 1 else "mkl"
         if on_all:
-            saved = _fit_each_way(Fitter(features, np.ones_like(test), settings, seed, looks), rows[-1], final=True)
-            models = saved if nested else models
+            whole = Fitter(features, np.ones_like(test), settings, seed, looks)
+            saved = _fit_each_way(whole, rows[-1], final=True)
+            fitter, models = (whole, saved) if nested else (fitter, models)
             bar.update()
     final, scored = models[method], np.any(folds, axis=0)
     probabilities = cells[rows[-1], method][scored]
@@ -82,6 +84,7 @@ def fuse(
         "held_out_without": final.held_out_without_,
         "n_train": int(np.sum(features.splits == "train")),
         "n_val": int(np.sum(features.splits == "val")),
+        **findings(fitter, final, blocks),
         "nested": nested,
         "fitted_on_all": on_all,
         "notes": [*notes, *_how_scored(nested, on_all, len(folds))],

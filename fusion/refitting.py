@@ -42,6 +42,7 @@ def refit(source: Run, arguments: Sequence[str]) -> Run:
                 *source.features.glob("[!.]*"),
                 source.history_file,
                 source.pictures_file,
+                source.previews_file,
                 source.sketches_file,
             ]
             for file in filter(lambda file: file.exists(), shared):

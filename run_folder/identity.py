@@ -29,7 +29,7 @@ def essentials(config: Config, inputs: Mapping[str, str]) -> dict[str, Any]:
     settings = {key: value for key, value in storable(config).items() if key not in PLACES}
     settings["data"] = {key: value for key, value in settings["data"].items() if key not in DATA_PLACES}
     settings["trainer"] = {key: value for key, value in settings["trainer"].items() if key not in TRAINER_LOGISTICS}
-    return _flattened(settings) | dict(inputs)
+    return flattened(settings) | dict(inputs)
 
 
 def check_same(run: Run, config: Config, inputs: Mapping[str, str], contents: Mapping[str, str]) -> None:
@@ -48,10 +48,10 @@ def _changed(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
 
 
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flattened(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        flat |= _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
+        flat |= flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value}
     return flat
 
 

@@ -29,6 +29,7 @@ class Run:
         self.features = self.folder / "features"
         self.history_file = self.folder / "history.json"
         self.pictures_file = self.folder / "pictures.json"
+        self.previews_file = self.folder / "previews.zip"
         self.sketches_file = self.folder / "sketches.npz"
         self.classifier_file = self.folder / "classifier.safetensors"
         self.scores_file = self.folder / "scores.npz"
