@@ -74,6 +74,14 @@ def review(options: Namespace) -> None:
     )
 
 
+def compare(options: Namespace) -> None:
+    from actionfuse.results.comparison import compare, describe_comparison
+    from actionfuse.run_folder.run import Run
+
+    rows = compare([Run.open(folder) for folder in options.runs])
+    print("\n".join(map(json.dumps, rows)) if options.json else describe_comparison(rows))
+
+
 def tables(options: Namespace) -> None:
     compose(["recipe=paper", "data=hmdb51", *options.settings])
 
@@ -198,10 +206,8 @@ def _explained(recognizer: "Recognizer", video: Path, options: Namespace) -> tup
 
 
 def _print_results(run: "Run") -> None:
+    from actionfuse.results.commands import predict_command
     from actionfuse.results.text import describe_results
 
-    config, used = run.config, run.metrics.get("blocks_used", run.record.blocks)
-    extras = [word for file in config.plugins for word in ("--plugin", file)]
-    extras += [word for name in config.features if name in used for word in ("--features", f"{name}=FILE")]
-    command = shlex.join(["actionfuse", "predict", str(run.folder), "VIDEO", *extras])
+    command = predict_command(run)
     print(f"\n{describe_results(run.metrics)}\n\nReport: {run.report_file}\nTo label a video: {command}", flush=True)

@@ -64,6 +64,10 @@ def build_parser() -> argparse.ArgumentParser:
     layout.add_argument("--json", action="store_true", help="print one JSON object a line")
     layout.add_argument("--csv", action="store_true", help="print a table for a spreadsheet")
 
+    compare = command("compare", "Put runs in one table, and test each against the first on the videos they share.")
+    compare.add_argument("runs", nargs="+", type=Path, metavar="RUN")
+    compare.add_argument("--json", action="store_true", help="print one JSON object a line")
+
     command("refit", "Fuse a run's features again with other mkl.* settings or blocks, into a new run.", run, settings)
     command("tables", "Reproduce Tables 1-3 of the paper: data.root=DIR data.splits=DIR.", settings)
     command("onnx", "Export a run's network to ONNX.", run, plugins).add_argument("file", type=Path, metavar="FILE")
