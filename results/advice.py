@@ -61,9 +61,10 @@ def _more_videos(metrics: Mapping[str, Any], again: tuple[str, str | None]) -> S
         return Step("curve", "Would more videos help?", text, (again,))
     half, whole = curve["points"][-2:]
     gain, doubt = whole["accuracy"] - half["accuracy"], 2 * half["error"]
+    lead = whole["accuracy"] - max(point["accuracy"] for point in curve["points"][:-1])
     if whole["accuracy"] >= NEARLY_ALL:
         verdict = "Hardly, unless they show new people or places: little is left to gain."
-    elif gain >= max(SMALL_GAIN, doubt / 2):
+    elif gain >= doubt / 2 and lead >= SMALL_GAIN:
         verdict = "Yes." if gain >= doubt else "Probably."
     elif gain + doubt < 2 * SMALL_GAIN:
         verdict = "Probably little, if they are like the present ones."

@@ -12,7 +12,7 @@ from actionfuse.fusion.fuse import fuse
 from actionfuse.plumbing.files import write_arrays
 from actionfuse.results.pictures import write_pictures
 from actionfuse.results.report import write_report
-from actionfuse.run_folder.formats import Record
+from actionfuse.run_folder.formats import Record, format_1_traits
 from actionfuse.run_folder.identity import storable
 from actionfuse.run_folder.run import Run
 
@@ -45,7 +45,7 @@ def made_up_run(
     run.start(Record(storable(config), {}, {}, videos, {}, classes, blocks, [], {}, [], False, False, []))
     for at, (block, signal) in enumerate(signals):
         values = signal * random.normal(size=(len(classes), width))[truth] + random.normal(size=(len(ids), width))
-        traits = {"kernel": "rbf", "scaling": "auto", "saw_training": block in fine_tuned, "seconds": 10.0 * (at + 1)}
+        traits = format_1_traits(block, block in fine_tuned) | {"seconds": 10.0 * (at + 1)}
         columns = {"ids": ids, "labels": labels, "splits": splits, "groups": groups, FEATURES + block: values}
         write_arrays(run.features / f"{at}.npz", {"traits": json.dumps({block: traits}), **columns})
     recording = SimpleNamespace(picture=picture.tobytes)
