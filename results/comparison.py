@@ -19,7 +19,8 @@ Answers = dict[tuple[str, str], tuple[bool, str]]  # by content and label: wheth
 
 
 def compare(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    rows, first = [], _answers(runs[0])
+    rows: list[dict[str, Any]] = []
+    first = _answers(runs[0])
     for run in runs:
         metrics = run.metrics
         used, seconds = metrics.get("blocks_used", metrics["blocks"]), metrics.get("seconds", {})

@@ -60,7 +60,7 @@ def _fair_share(sizes: Sequence[int], budget: float) -> float:
 def _within(jpeg: bytes, frames: int, limit: float) -> Preview:
     """Every other frame goes first, and then detail."""
     if len(jpeg) > limit:
-        strip = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB)
+        strip = np.asarray(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR_RGB))
         kept = np.split(strip, frames, axis=1)[:: 2 if frames == PREVIEW_FRAMES else 1]
         strip, frames, size = np.hstack(kept), len(kept), len(jpeg) * len(kept) / frames
         height, width = kept[0].shape[:2]

@@ -63,6 +63,12 @@ def test_swapped_labels_come_first_and_test_labels_have_no_say(tmp_path):
     assert all(first.metrics[key] == second.metrics[key] for key in FINDINGS)
 
 
+def test_a_run_that_scores_all_its_videos_checks_all_their_labels(tmp_path):
+    run = made_up_run(tmp_path, "mkl.C=1", signals=[("looks", 1.5)], swapped={"sit/35.mp4"}, own_split=True)
+    found = run.metrics["labels_to_check"]
+    assert run.metrics["n_test"] == found["checked"] == 126 and found["first"][0]["video"] == "sit/35.mp4"
+
+
 def test_a_block_that_has_seen_the_labels_does_not_judge_them(tmp_path):
     mixed = made_up_run(tmp_path / "a", "mkl.C=1", fine_tuned=["moves"])
     assert mixed.metrics["labels_to_check"]["checked"] == 90 and "Only looks took part" in step(mixed, "curve").text

@@ -30,6 +30,7 @@ def made_up_run(
     group_size=1,
     swapped=(),
     fine_tuned=(),
+    own_split=False,
     picture=BRIGHTENING,
 ):
     """`train` and `test` count videos a class. Each block is its signal times a class's centre, plus unit noise."""
@@ -42,7 +43,7 @@ def made_up_run(
     videos = {name: {"content": name, "split": s, "group": g} for name, s, g in zip(ids, splits, groups, strict=True)}
     blocks, run = [block for block, _ in signals], Run(folder)
     config = compose(["recipe=frozen", "data.root=my videos", f"blocks=[{','.join(blocks)}]", *settings])
-    run.start(Record(storable(config), {}, {}, videos, {}, classes, blocks, [], {}, [], False, False, []))
+    run.start(Record(storable(config), {}, {}, videos, {}, classes, blocks, [], {}, [], False, own_split, []))
     for at, (block, signal) in enumerate(signals):
         values = signal * random.normal(size=(len(classes), width))[truth] + random.normal(size=(len(ids), width))
         traits = format_1_traits(block, block in fine_tuned) | {"seconds": 10.0 * (at + 1)}
