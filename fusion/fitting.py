@@ -38,6 +38,7 @@ class Fitter:
         kernel: str | None = None,
         final: bool = False,
         saved: bool = False,
+        curve: bool = False,
     ) -> MKLClassifier:
         """The `final` model drops the blocks that it does not need. The one that is `saved` can also be unsure."""
         settings, features = self.settings, self.features
@@ -72,6 +73,7 @@ class Fitter:
                 costs={block: traits[block].seconds or 0.0 for block in blocks} if final and settings.prune else None,
                 novelty_only=list(watched),
                 prior={block: trait.prior for block, trait in traits.items()},
+                curve=(final or curve) and not has_seen,
             )
 
     def predict(self, model: MKLClassifier, rows: np.ndarray) -> np.ndarray:
