@@ -28,6 +28,9 @@ BUILT_IN = {
     "idt": "trajectories",
     "speeds": "speeds",
     "table": "table",
+    "motion_steps": "steps",
+    "layout_steps": "layout_steps",
+    "hf_steps": "hf_steps",
 }
 LONGEST_FILE_NAME = 120
 

@@ -37,8 +37,9 @@ def choose_extractors(config: Config, videos: Sequence[Video], only: Sequence[st
 def model_folders(config: Config) -> dict[str, Path]:
     """The blocks whose Transformers model is in a local folder."""
     folders = {}
-    for block in config.folders.keys() - HUB_MODELS.keys():
-        raise InputError(f"folders.{block}: only {', '.join(HUB_MODELS)} can be given a folder. Others take hf:FOLDER.")
+    named = [*HUB_MODELS, "layout"]
+    for block in config.folders.keys() - named:
+        raise InputError(f"folders.{block}: only {', '.join(named)} can be given a folder. Others take hf:FOLDER.")
     for block in config.blocks:
         source = config.folders.get(block) or (block.startswith(HF_PREFIX) and block.removeprefix(HF_PREFIX))
         if source and (folder := Path(source).expanduser()).is_dir():

@@ -24,8 +24,8 @@ def rows_of(extractor: Extractor, recordings: Mapping[str, Recording], rank: Ran
     """
     first = next(iter(recordings.values()))
     assert first.folder is not None
-    key = [extractor.fingerprint(first.settings), [first.settings.key(part) for part in extractor.parts]]
-    shelf = first.folder / "features" / value_digest(key)[:16]
+    parts = [first.settings.key(part) for part in extractor.parts]
+    shelf = shelf_of(first.folder, extractor.fingerprint(first.settings), parts)
     threads = min(MOST_THREADS, rank.cores) if extractor.parallel else 1
 
     def place(recording: Recording) -> Path | None:
@@ -53,6 +53,10 @@ def rows_of(extractor: Extractor, recordings: Mapping[str, Recording], rank: Ran
     rows = {name: entry.read_arrays() for name, entry in entries.items() if entry.is_sound()}
     seconds = sum(entry.note["seconds"] for entry in entries.values())
     return {output: _stacked(output, rows) for output in rows[next(iter(recordings))]}, seconds
+
+
+def shelf_of(cache: Path, *key: object) -> Path:
+    return cache / "features" / value_digest(key)[:16]
 
 
 def checked(outputs: Outputs, name: str) -> Outputs:
