@@ -14,6 +14,7 @@ from .transfer import stem_for
 # Models made for larger images, such as DINOv2 at 518 px, cost too much per video frame at their own size.
 LARGEST_NATIVE_SIZE = 512
 REDUCED_SIZE = 224
+USUAL_SIDE, USUAL_WIDTH = 112, 144
 SETTING = "backbone.weights"
 
 
@@ -41,8 +42,8 @@ class TimmModel(Backbone, name="timm"):
         config = _configuration(model)
         self.mean, self.std, self.input_size = tuple(config.mean), tuple(config.std), size
         create = partial(timm.create_model, model, num_classes=0)
+        native = config.input_size[-1]
         if config.fixed_input_size:
-            native = config.input_size[-1]
             self.input_size = size or (native if native <= LARGEST_NATIVE_SIZE else REDUCED_SIZE)
             if self.input_size != native:
                 create = partial(create, img_size=self.input_size)
@@ -53,13 +54,16 @@ class TimmModel(Backbone, name="timm"):
             image_model = _from_own_file(create, model, weights)
         else:
             image_model = _from_hub(create, model, config)
+        has_patches = hasattr(image_model, "patch_embed")
+        if self.input_size is None and not _takes(image_model, USUAL_SIDE, USUAL_SIDE if has_patches else USUAL_WIDTH):
+            self.input_size = native
         self.towers = nn.ModuleDict()
         if "rgb" in self.streams:
             self.towers["rgb"] = image_model
         if "flow" in self.streams:
             self.towers["flow"] = create(in_chans=self.channels("flow"))
             _copy_to_flow(image_model, self.towers["flow"])
-        self.any_shape = self.input_size is None and not hasattr(image_model, "patch_embed")
+        self.any_shape = self.input_size is None and not has_patches
         width: Any = getattr(image_model, "head_hidden_size", None) or image_model.num_features
         self.num_features = dict.fromkeys(self.streams, width)
 
@@ -68,6 +72,18 @@ class TimmModel(Backbone, name="timm"):
             stream: tower(clips[stream].flatten(0, 1)).float().unflatten(0, (-1, clips[stream].shape[1])).mean(1)
             for stream, tower in self.towers.items()
         }
+
+
+def _takes(image_model: nn.Module, height: int, width: int) -> bool:
+    """Some models need a least size, a square or a multiple of their window, and timm's settings do not say which."""
+    try:
+        with torch.no_grad():
+            image_model.eval()(torch.zeros(1, 3, height, width))
+    except (AssertionError, RuntimeError, ValueError):
+        return False
+    finally:
+        image_model.train()
+    return True
 
 
 def _configuration(model: str) -> Any:

@@ -55,6 +55,19 @@ def clip_format(network: Network) -> ClipFormat:
     return ClipFormat(tuple(network.streams), body.flow_fields, body.clip_length, body.input_size, body.any_shape)
 
 
+def try_out(network: Network, size: int, chunks: int, setting: str) -> None:
+    """Refuse now a size that the network cannot take. `setting` is where it came from."""
+    form = clip_format(network)
+    side, frames = form.input_size or size, form.clip_length or chunks
+    shapes = {stream: (1, frames, network.backbone.channels(stream), side, side) for stream in form.streams}
+    try:
+        with torch.no_grad(), as_input_error():
+            network.eval()({stream: torch.zeros(shape, dtype=torch.uint8) for stream, shape in shapes.items()})
+    except (AssertionError, RuntimeError) as error:
+        hint = "" if form.input_size else f" Try another {setting}."
+        raise InputError(f"The network cannot take frames of {side} px: {error}{hint}") from error
+
+
 class NetworkExtractor(Extractor):
     """A recording's mean output over its fixed views. Threads load in parallel and compute in turn.
 

@@ -10,7 +10,7 @@ from actionfuse.backbones import Network
 from actionfuse.configs import ViewsConfig
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.store import StoreSettings
-from actionfuse.extractors.network import IMAGE_MODEL_PRIOR, NetworkExtractor, build_network, with_weights
+from actionfuse.extractors.network import IMAGE_MODEL_PRIOR, NetworkExtractor, build_network, try_out, with_weights
 from actionfuse.extractors.weights import Weights, weights_digest, write_shared, write_weights
 
 
@@ -28,6 +28,7 @@ class TimmExtractor(NetworkExtractor, name="timm"):
     def fetch(self) -> None:
         """Take the pretrained weights."""
         self.network = self._built(pretrained=True)
+        try_out(self.network, self.views.size, 1, "frozen.size")
 
     def is_signed(self, videos: Sequence[Video]) -> bool:
         return True

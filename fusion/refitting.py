@@ -4,11 +4,12 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from zipfile import ZipFile
 
 from actionfuse.configs import InputError, override
 from actionfuse.fusion.fuse import check_fusion, fuse
 from actionfuse.plumbing.errors import unknown
-from actionfuse.plumbing.files import share_file, value_digest
+from actionfuse.plumbing.files import naming_damage, read_json, share_file, value_digest
 from actionfuse.results.report import write_report
 from actionfuse.run_folder.identity import check_same, essentials, storable
 from actionfuse.run_folder.run import Run
@@ -25,6 +26,10 @@ def refit(source: Run, arguments: Sequence[str]) -> Run:
     for block in set(config.blocks) - set(source.record.blocks):
         raise unknown("block", block, source.record.blocks)
     check_fusion(config.mkl, source.record.blocks)
+    for file in filter(Path.exists, [*source.features.glob("[!.]*"), source.sketches_file, source.previews_file]):
+        with naming_damage(file):  # here, since a link to it would be blamed later
+            ZipFile(file).close()
+    read_json(source.pictures_file)
     name = value_digest(essentials(config, source.record.inputs))[:8]
     origin = source.folder.resolve()
     beside = origin.parent if os.access(origin.parent, os.W_OK) else Path("runs")

@@ -20,7 +20,7 @@ from actionfuse.backbones import (
 from actionfuse.configs import Config, InputError, StageConfig
 from actionfuse.configs.schema import STREAMS
 from actionfuse.extractors.choice import compute_type
-from actionfuse.extractors.network import build_network
+from actionfuse.extractors.network import build_network, try_out
 from actionfuse.extractors.streams import StreamExtractor
 from actionfuse.extractors.weights import read_weights
 from actionfuse.plumbing.errors import as_input_error, unknown
@@ -118,7 +118,13 @@ def choose_streams(config: Config, classes: Sequence[str]) -> StreamExtractor | 
         if set(config.all_blocks()) <= set(STREAMS):
             raise InputError(f"The backbone {config.backbone['name']} has none of the blocks {config.blocks}.")
         return None
-    streams = list(starting_network(config, config.backbone, blocks, ["", ""]).streams)
+    network = starting_network(config, config.backbone, blocks, ["", ""])
+    streams = list(network.streams)
+    size, chunks, setting = min(
+        [(config.test.size, config.test.chunks, "test.size")]
+        + [(stage.size, stage.chunks, "train.size") for stage in config.schedule().values()]
+    )
+    try_out(network, size, chunks, setting)
     trained = {stream for *_, stage_streams in stages_that_apply(config, streams) for stream in stage_streams}
     if config.init_from and (source := Run.open(config.init_from)).record.classes == list(classes):
         trained.update(source.settings_of("streams").get("fine_tuned", ()))

@@ -93,7 +93,7 @@ def test_a_slow_fusion_in_a_users_own_trainer_times_nobody_out(actions, tmp_path
     )
     assert result.returncode == 0, result.stderr
     assert sorted(result.stdout.splitlines()) == ["rank 0 fused: True", "rank 1 fused: False"]
-    assert Run(tmp_path).metrics["n_test"] == 4
+    assert Run(tmp_path).metrics["n_test"] == 6
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no SIGKILL")

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torchvision
 from jobs import PLUGIN, RESNET_18, SIZES, TRAIN_PY, python
-from videos import action, encode
+from videos import action, encode, write_actions
 
 from actionfuse.configs import InputError, compose
 from actionfuse.lightning_module import train
@@ -20,7 +20,7 @@ def test_a_run_learns_and_reports_the_papers_table(finished, settings, command):
     metrics = json.loads((finished.folder / "metrics.json").read_text())
     assert list(metrics["accuracy"]) == ["rgb", "flow", "idt", "rgb+flow", "rgb+flow+idt"]
     assert all({"softmax", "uniform", "mkl"} <= set(row) for row in metrics["accuracy"].values())
-    assert metrics["n_test"] == 4 and metrics["final"] == metrics["accuracy"]["rgb+flow"]["softmax"] == 1
+    assert metrics["n_test"] == 6 and metrics["final"] == metrics["accuracy"]["rgb+flow"]["softmax"] == 1
     assert np.linalg.norm(list(metrics["weights"]["mkl"].values())) == pytest.approx(1, abs=1e-3)
 
     written = {path: path.stat().st_mtime_ns for path in finished.folder.rglob("*")}
@@ -89,6 +89,14 @@ def test_clips_of_2_to_12_frames_work_with_every_backbone(short_clips, tmp_path,
     assert sum(probabilities.values()) == pytest.approx(1)
 
 
+@pytest.mark.parametrize("model", ["halonet26t", "lambda_resnet26t"])
+def test_a_timm_model_that_is_particular_about_its_input_gets_what_it_needs(model, tmp_path):
+    arguments = [*SIZES, "backbone=timm", f"backbone.model={model}", "backbone.pretrained=false", "blocks=[rgb]"]
+    arguments += ["recipe=frozen", "test.chunks=1", "data.test_fraction=0", f"output_dir={tmp_path / 'run'}"]
+    run = train(compose([*arguments, f"data.root={write_actions(tmp_path / 'data', 1)}"]))
+    assert read_features(run.folder).blocks["rgb"].shape == (2, 2048)
+
+
 def test_awkward_names_and_unreadable_files(actions, settings, command, tmp_path, caplog):
     root = tmp_path / "vidéos (1996), a=b"
     names = {"rise": "<b>é & co", "sink": "=1+1 [x] #2"}
@@ -119,6 +127,7 @@ def test_awkward_names_and_unreadable_files(actions, settings, command, tmp_path
         (["backbone.widht=3"], "no argument 'widht'"),
         (["stages.main.backbone.widht=3"], "'widht'. Did you mean width"),
         (["blocks=[rgb,flwo]"], "'flwo'. Did you mean flow"),
+        (["backbone=timm", "backbone.model=inception_v3", "backbone.pretrained=false"], "cannot take frames of 32 px"),
         (["init_from=nowhere"], "not a run folder"),
         (["trainer.num_nodes=2"], "torchrun or srun"),
         (["trainer.precision=12"], "Lightning refuses"),

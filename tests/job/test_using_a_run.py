@@ -1,5 +1,7 @@
+import ctypes
 import json
 import shutil
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -206,3 +208,18 @@ def test_own_features_are_matched_by_column_name_and_never_hold_the_label(fit, a
     assert "0.mp4: rise" in command(*predict, table("b.csv", "down", "up")).splitlines()[0]
     assert "was trained on ['down', 'up']" in command(*predict, table("c.csv", "up", "other"), status=1)
     assert "fits both" in command(*predict, table("d.csv", "up", "down", whole_path=False), status=1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs capabilities that can be dropped")
+def test_a_write_protected_run_can_be_refitted_and_lend_its_stages(finished, settings, tmp_path):
+    source = shutil.copytree(finished.folder, tmp_path / "kept/run")
+    for path in [source.parent, *source.parent.rglob("*")]:
+        path.chmod(0o555 if path.is_dir() else 0o444)
+    # Root ignores permissions, unless it gives that power up (CAP_DAC_OVERRIDE) before it starts the command.
+    plain = {"cwd": tmp_path, "preexec_fn": lambda: ctypes.CDLL(None).prctl(24, 1)}
+    assert "PermissionError" in python("-c", f"open({str(source / 'run.json')!r}, 'a')", **plain).stderr
+    result = python(*CLI, "refit", source, "mkl.C=3", **plain)
+    assert result.returncode == 0 and len(list(tmp_path.glob("runs/run-refit-*/report.html"))) == 1, result.stderr
+    again = settings(tmp_path / "again", "blocks=[rgb,flow,idt]", "train.epochs=10", f"reuse_stages={source}")
+    result = python(*CLI, "train", *again, **plain)
+    assert result.returncode == 0 and "Training" not in result.stderr, result.stderr
