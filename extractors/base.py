@@ -1,6 +1,7 @@
 """What every extractor promises, and the register of their kinds."""
 
 from collections.abc import Collection, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, ClassVar
 from urllib.parse import quote
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.recording import Recording
@@ -124,6 +126,10 @@ class Extractor:
                 f"{type(self).__name__}.describe must return one vector of numbers, not {row.dtype} {row.shape}."
             )
         return {FEATURES + self.blocks[0]: row if row.dtype == np.float16 else row.astype(np.float32)}
+
+    def shared_by(self, threads: int) -> AbstractContextManager[Any]:
+        """Entered while that many threads call `extract`, which should then keep to one core each."""
+        return threadpool_limits(1 if threads > 1 else None, "blas")
 
     def picture(self, recordings: Sequence[Recording]) -> np.ndarray | None:
         """uint8 RGB that shows in the report what this extractor sees."""

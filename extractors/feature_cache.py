@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from actionfuse.datamodules.recording import Recording
 from actionfuse.extractors.base import Extractor, Outputs
@@ -26,7 +25,7 @@ def rows_of(extractor: Extractor, recordings: Mapping[str, Recording], rank: Ran
     assert first.folder is not None
     key = [extractor.fingerprint(first.settings), [first.settings.key(part) for part in extractor.parts]]
     shelf = first.folder / "features" / value_digest(key)[:16]
-    threads = min(MOST_THREADS, rank.cores) if extractor.parallel else 1
+    threads = min(MOST_THREADS, rank.cores, len(recordings)) if extractor.parallel else 1
 
     def place(recording: Recording) -> Path | None:
         return shelf / recording.content[:2] / recording.content if extractor.cached else None
@@ -40,7 +39,7 @@ def rows_of(extractor: Extractor, recordings: Mapping[str, Recording], rank: Ran
 
     entries = {name: Entry(place(recording)) for name, recording in recordings.items()}
     by_content = {recording.content if extractor.cached else name: name for name, recording in recordings.items()}
-    with threadpool_limits(1 if threads > 1 else None, "blas"):
+    with extractor.shared_by(threads):
         share_out(
             f"Features: {extractor.title[-8:]}",
             list(by_content),

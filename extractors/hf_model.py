@@ -1,6 +1,7 @@
 """A frozen video or image model of Transformers, on evenly spaced frames."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -89,6 +90,19 @@ class HFExtractor(NetworkExtractor, name="hf"):
     def covering_clips(self, recording: Recording) -> tuple[Iterable[tuple[np.ndarray, Clip]], Box]:
         frames, clip = recording.frames, {"rgb": self.clips(recording)["rgb"][0]}
         return [(fixed_positions(frames.count, self.views)[0], clip)], self._box(frames.width / frames.height)
+
+    @contextmanager
+    def shared_by(self, threads: int) -> Iterator[None]:
+        """On a CPU, a clip on each core is faster than all cores on each clip."""
+        turn, cores = self._turn, torch.get_num_threads()
+        if self._fast and self.device.type == "cpu":
+            self._turn = nullcontext()
+            torch.set_num_threads(max(1, cores // threads))
+        try:
+            yield
+        finally:
+            self._turn = turn
+            torch.set_num_threads(cores)
 
     def _box(self, aspect: float) -> Box:
         return central_box(aspect, 1 if self.description["crop"] else WIDEST_VIEW)

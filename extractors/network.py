@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -82,7 +83,7 @@ class NetworkExtractor(Extractor):
         """`streams` gives each stream's block."""
         self.streams, self.views, self.dtype = dict(streams), views, dtype
         self.device = torch.device("cpu")
-        self._turn = threading.Lock()
+        self._turn: AbstractContextManager[Any] = threading.Lock()
 
     @property
     def blocks(self) -> list[str]:
