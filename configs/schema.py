@@ -63,8 +63,10 @@ class DataConfig:
     workers: int | None = None
     columns: ColumnsConfig = field(default_factory=ColumnsConfig)
     time_unit: str | None = None
+    gaps: str = "background"
 
     def __post_init__(self) -> None:
+        _one_of("data.gaps", self.gaps, "background", "ignore")
         _one_of("data.time_unit", self.time_unit or "seconds", "seconds", "frames", "ms")
         _one_of("data.name", self.name, "demo", "folder", "csv", "hmdb51", "ucf101")
         _one_of("data.decoder", self.decoder, "pyav", "decord")
@@ -173,6 +175,7 @@ class MKLConfig:
 @dataclass
 class Config:
     recipe: str = "cpu"
+    task: str | None = None
     backbone: dict[str, Any] = field(default_factory=dict)
     blocks: list[str] = field(default_factory=lambda: ["rgb", "flow", "idt"])
     features: dict[str, str] = field(default_factory=dict)
@@ -193,6 +196,7 @@ class Config:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        _one_of("task", self.task or "clips", "clips", "timeline")
         _require(bool(self.blocks or self.features), "blocks is empty: there is nothing to classify by.")
         _require(len(set(self.blocks)) == len(self.blocks), f"blocks names a block twice: {self.blocks}.")
         _require(self.fisher_components > 0, "fisher_components must be above 0.")

@@ -1,6 +1,7 @@
 """A frozen video or image model of Transformers, on evenly spaced frames."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -89,6 +90,9 @@ class HFExtractor(NetworkExtractor, name="hf"):
     def covering_clips(self, recording: Recording) -> tuple[Iterable[tuple[np.ndarray, Clip]], Box]:
         frames, clip = recording.frames, {"rgb": self.clips(recording)["rgb"][0]}
         return [(fixed_positions(frames.count, self.views)[0], clip)], self._box(frames.width / frames.height)
+
+    def shared_by(self, threads: int) -> AbstractContextManager[None]:
+        return self._a_core_each(threads)
 
     def _box(self, aspect: float) -> Box:
         return central_box(aspect, 1 if self.description["crop"] else WIDEST_VIEW)

@@ -1,6 +1,7 @@
 """What is where in the picture at each time step: the block `layout`."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from itertools import compress
 from pathlib import Path
@@ -60,11 +61,16 @@ class LayoutSteps(StepExtractor, NetworkExtractor, name="layout_steps"):
     def read_network(self, file: Path) -> Network:
         return with_weights(Network(GridResNet(None), 1), file)
 
+    def shared_by(self, threads: int) -> AbstractContextManager[None]:
+        return self._a_core_each(threads)
+
     def describe_steps(self, steps: Sequence[Step]) -> np.ndarray:
         """Looks change slowly, so every second step is the mean of its neighbours, unless a shot ends beside it."""
         edges = np.array([*(step.is_cut for step in steps), True])
         seen = (np.arange(len(steps)) % 2 == 0) | edges[:-1] | edges[1:]
-        images = np.stack([cv2.resize(step.image, SIZE, interpolation=cv2.INTER_AREA) for step in compress(steps, seen)])
+        images = np.stack(
+            [cv2.resize(step.image, SIZE, interpolation=cv2.INTER_AREA) for step in compress(steps, seen)]
+        )
         with torch.inference_mode():
             features = self._fast({"rgb": torch.from_numpy(images).permute(0, 3, 1, 2)[:, None]})["rgb"].features
         rows, between = np.empty((len(steps), features.shape[-1]), np.float32), np.flatnonzero(~seen)

@@ -1,7 +1,8 @@
 """What the extractors that apply a network have in common."""
 
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -55,6 +56,19 @@ def clip_format(network: Network) -> ClipFormat:
     return ClipFormat(tuple(network.streams), body.flow_fields, body.clip_length, body.input_size, body.any_shape)
 
 
+def try_out(network: Network, size: int, chunks: int, setting: str) -> None:
+    """Refuse now a size that the network cannot take. `setting` is where it came from."""
+    form = clip_format(network)
+    side, frames = form.input_size or size, form.clip_length or chunks
+    shapes = {stream: (1, frames, network.backbone.channels(stream), side, side) for stream in form.streams}
+    try:
+        with torch.no_grad(), as_input_error():
+            network.eval()({stream: torch.zeros(shape, dtype=torch.uint8) for stream, shape in shapes.items()})
+    except (AssertionError, RuntimeError) as error:
+        hint = "" if form.input_size else f" Try another {setting}."
+        raise InputError(f"The network cannot take frames of {side} px: {error}{hint}") from error
+
+
 class NetworkExtractor(Extractor):
     """A recording's mean output over its fixed views. Threads load in parallel and compute in turn.
 
@@ -69,7 +83,7 @@ class NetworkExtractor(Extractor):
         """`streams` gives each stream's block."""
         self.streams, self.views, self.dtype = dict(streams), views, dtype
         self.device = torch.device("cpu")
-        self._turn = threading.Lock()
+        self._turn: AbstractContextManager[Any] = threading.Lock()
 
     @property
     def blocks(self) -> list[str]:
@@ -114,6 +128,19 @@ class NetworkExtractor(Extractor):
     @property
     def compute_type(self) -> torch.dtype:
         return getattr(torch, self.dtype) if self.dtype else fast_dtype(self.device)
+
+    @contextmanager
+    def _a_core_each(self, threads: int) -> Iterator[None]:
+        """On a CPU, a clip on each core is faster than all cores on each clip."""
+        turn, cores = self._turn, torch.get_num_threads()
+        if self._fast and self.device.type == "cpu":
+            self._turn = nullcontext()
+            torch.set_num_threads(max(1, cores // threads))
+        try:
+            yield
+        finally:
+            self._turn = turn
+            torch.set_num_threads(cores)
 
     @cached_property
     def _fast(self) -> torch.nn.Module:

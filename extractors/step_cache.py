@@ -1,13 +1,10 @@
 """The rows of time steps in the feature cache. A piece of a recording is decoded once for all extractors."""
 
 import math
-import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-
-from threadpoolctl import threadpool_limits
 
 from actionfuse.datamodules import steps
 from actionfuse.datamodules.cache import Cache
@@ -27,6 +24,15 @@ def count_pieces(header: Header) -> int:
     return math.ceil(steps.count_steps(header.seconds) / steps.PIECE)
 
 
+@contextmanager
+def shared(extractors: Sequence[StepExtractor], threads: int) -> Iterator[None]:
+    """Entered while that many threads call `describe_piece`."""
+    with ExitStack() as stack:
+        for extractor in extractors:
+            stack.enter_context(extractor.shared_by(threads))
+        yield
+
+
 def describe_piece(
     extractors: Sequence[StepExtractor], source: Source, header: Header, number: int, workers: Workers
 ) -> list[tuple[Outputs, dict]]:
@@ -36,12 +42,11 @@ def describe_piece(
     else:
         piece = steps.read_piece(source, header, number)
     results = []
-    with _on_one_core():
-        for extractor in extractors:
-            start = time.perf_counter()
-            outputs = checked(extractor.extract_steps(piece.steps), f"the steps from {number * steps.PIECE}")
-            seconds = piece.seconds if isinstance(extractor, Cuts) else time.perf_counter() - start
-            results.append((outputs, {"seconds": seconds, "damage": piece.damage}))
+    for extractor in extractors:
+        start = time.perf_counter()
+        outputs = checked(extractor.extract_steps(piece.steps), f"the steps from {number * steps.PIECE}")
+        seconds = piece.seconds if isinstance(extractor, Cuts) else time.perf_counter() - start
+        results.append((outputs, {"seconds": seconds, "damage": piece.damage}))
     return results
 
 
@@ -75,8 +80,8 @@ class StepCache:
             return pieces[name][0].digest in reasons or all(entry.is_sound() for entry in self._of(*pieces[name]))
 
         rank, locks = self.cache.rank, self.cache.folder / "locks" / "features"
-        with Workers() as workers, threadpool_limits(1, "blas"):
-            threads = min(MOST_THREADS, rank.cores)
+        threads = min(MOST_THREADS, rank.cores, len(pieces))
+        with Workers() as workers, shared(self.extractors, threads):
             share_out("Time steps", list(pieces), is_done=is_done, do=compute, locks=locks, rank=rank, threads=threads)
         self.cache.left_out |= {video.id: reasons[video.digest] for video in videos if video.digest in reasons}
         return [video for video in videos if video.digest not in reasons]
@@ -100,15 +105,9 @@ class StepCache:
     def _of(self, video: Video, number: int) -> list[Entry]:
         if (video.digest, number) not in self._entries:
             name = Path(video.digest[:2], f"{video.digest}-{number}")
-            paths = (shelf / name if each.cached else None for shelf, each in zip(self._shelves, self.extractors, strict=True))
+            paths = (
+                shelf / name if each.cached else None
+                for shelf, each in zip(self._shelves, self.extractors, strict=True)
+            )
             self._entries[video.digest, number] = list(map(Entry, paths))
         return self._entries[video.digest, number]
-
-
-@contextmanager
-def _on_one_core() -> Iterator[None]:
-    """For this thread alone. A core for each piece is faster than all cores on each small batch."""
-    if torch := sys.modules.get("torch"):
-        torch.get_num_threads()  # a thread's first call into torch would undo the limit
-    with threadpool_limits(1, "openmp"):
-        yield

@@ -33,6 +33,8 @@ from actionfuse.results.text import describe_damage, describe_left_out
 from actionfuse.run_folder.formats import Record
 from actionfuse.run_folder.identity import check_same, essentials, storable
 from actionfuse.run_folder.run import Run
+from actionfuse.timelines.listing import contents_of, list_recordings
+from actionfuse.timelines.task import timeline_hint
 
 log = logging.getLogger(__name__)
 
@@ -65,16 +67,24 @@ def find_job(config: Config, rank: Rank) -> Job:
         if data.root:
             raise InputError("data=demo renders its own videos. For data.root, choose data=folder.")
         data = replace(data, name="folder", root=str(render_demo(cache.folder / "demo", rank)))
-    listing = list_videos(data)
-    check_classes(listing.videos)
-    readable = cache.inspect(listing.videos, data.fps)
-    contents = {video.id: value_digest([video.content, video.label, video.split, video.group]) for video in readable}
+    if config.task == "timeline":
+        listing = list_recordings(data, cache)
+        contents = contents_of(listing)
+    else:
+        listing = list_videos(data)
+        hint = timeline_hint(listing.videos) if config.task is None else []
+        for line in hint:  # now, since the other notes wait for the cache
+            log.info(line)
+        check_classes(listing.videos)
+        listing = replace(listing, videos=cache.inspect(listing.videos, data.fps), notes=[*listing.notes, *hint])
+        contents = {v.id: value_digest([v.content, v.label, v.split, v.group]) for v in listing.videos}
     name = value_digest([essentials(config, inputs), contents])[:8]
-    run = Run(config.output_dir or Path("runs", f"{data_name}-{config.backbone['name']}-{name}"))
+    kind = "timeline" if config.task == "timeline" else config.backbone["name"]
+    run = Run(config.output_dir or Path("runs", f"{data_name}-{kind}-{name}"))
     run.check_vacant()
     if run.record_file.exists():
         check_same(run, config, inputs, contents)
-    return Job(config, run, cache, replace(listing, videos=readable), inputs, contents)
+    return Job(config, run, cache, listing, inputs, contents)
 
 
 def prepare(job: Job) -> tuple[list[Video], dict[str, Recording]]:

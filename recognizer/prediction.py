@@ -25,9 +25,10 @@ from actionfuse.plumbing.files import naming_damage
 from actionfuse.plumbing.plugins import load_plugins
 from actionfuse.plumbing.progress import progress_bar
 from actionfuse.recognizer.reading import Reader
-from actionfuse.recognizer.timeline import Segment, merged, windows
+from actionfuse.recognizer.timeline import merged
 from actionfuse.run_folder.features import named
 from actionfuse.run_folder.run import Run
+from actionfuse.timelines.segments import Segment, windows
 
 if TYPE_CHECKING:
     from actionfuse.backbones import Network

@@ -33,6 +33,7 @@ class Run:
         self.sketches_file = self.folder / "sketches.npz"
         self.classifier_file = self.folder / "classifier.safetensors"
         self.scores_file = self.folder / "scores.npz"
+        self.timelines_file = self.folder / "timelines.json"
         self.metrics_file = self.folder / "metrics.json"
         self.report_file = self.folder / "report.html"
         self.locks = self.folder / ".locks"
@@ -72,6 +73,14 @@ class Run:
     @property
     def finished(self) -> bool:
         return self.metrics_file.exists() and self.report_file.exists()
+
+    @property
+    def is_timeline(self) -> bool:
+        return self.record_file.exists() and self.record.config.get("task") == "timeline"
+
+    def check_clips(self, what: str, advice: str) -> None:
+        if self.is_timeline:
+            raise InputError(f"{what} is for runs on clips, and {self.folder} labels timelines. {advice}")
 
     @property
     def store_settings(self) -> StoreSettings:

@@ -24,6 +24,18 @@ class Comparison:
     predicted: list[Segment]
 
 
+def as_metrics(comparisons: Sequence[Comparison], classes: Sequence[str], gaps: str) -> dict[str, Any]:
+    """The scores under "timeline", beside the keys that every run has."""
+    scores = score_timelines(comparisons, classes, ignore_gaps=gaps == "ignore")
+    recalls = [row["recall"] for row in scores["per_class"].values() if row["recall"] is not None]
+    return {
+        "timeline": scores if scores["seconds"] else None,
+        "n_test": len(scores["recordings"]),
+        "final": scores["frame_accuracy"],
+        "balanced_accuracy": _share(sum(recalls), len(recalls)),
+    }
+
+
 def score_timelines(comparisons: Sequence[Comparison], classes: Sequence[str], *, ignore_gaps: bool) -> dict[str, Any]:
     """Shares are from 0 to 1, and None where nothing can be counted. docs/timelines.md defines them."""
     seconds, counts = np.zeros((3, len(classes))), np.zeros((2, len(classes)), int)  # true, predicted; and both

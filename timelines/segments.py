@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,6 +15,12 @@ class Segment:
     end: float
     label: str | None
     probability: float
+
+
+def windows(seconds: float, window: float) -> list[tuple[float, float]]:
+    """Consecutive (start, end). A remainder shorter than half a window joins the last one."""
+    starts = [number * window for number in range(max(1, int(seconds / window + 0.5)))]
+    return list(pairwise([*starts, seconds]))
 
 
 def presence(segments: Iterable[Segment], classes: Sequence[str], times: np.ndarray) -> np.ndarray:

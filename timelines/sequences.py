@@ -45,7 +45,9 @@ class Habits:
         np.fill_diagonal(counts, 1e-30)
         logs = [np.log(each or [1]) for each in lengths]
         centre = np.array([each.mean() for each in logs])[:, None]
-        variance = [(each.var() * len(each) + USUAL_SPREAD**2 * USUAL_WEIGHT) / (len(each) + USUAL_WEIGHT) for each in logs]
+        variance = [
+            (each.var() * len(each) + USUAL_SPREAD**2 * USUAL_WEIGHT) / (len(each) + USUAL_WEIGHT) for each in logs
+        ]
         spread, steps = np.sqrt(variance)[:, None], np.log(np.arange(1, LONGEST + 1))
         lasts = norm.logpdf(steps, centre, spread) - steps
         outlasts = norm.logsf(np.log(np.arange(LONGEST) + 0.5), centre, spread)
@@ -53,20 +55,14 @@ class Habits:
         goes_on = np.log1p(-np.exp(np.minimum(lasts[:, -1] - outlasts[:, -1], -1e-3)))
         return cls(np.log(counts / counts.sum(1, keepdims=True)), lasts, outlasts, goes_on)
 
-    def decode(self, evidence: np.ndarray, changes: np.ndarray) -> np.ndarray:
-        """The state of each step.
-
-        Args:
-            evidence: (steps, states) log-likelihoods.
-            changes: (steps,) the log-likelihood ratio for a segment's starting at each step.
-        """
-        return _viterbi(evidence.astype(np.float32), changes, self.order, self.lasts, self.outlasts, self.goes_on)
+    def decode(self, evidence: np.ndarray) -> np.ndarray:
+        """The state of each step, from (steps, states) log-likelihoods."""
+        return _viterbi(evidence.astype(np.float32, copy=False), self.order, self.lasts, self.outlasts, self.goes_on)
 
 
 @compiled
 def _viterbi(
     evidence: np.ndarray,
-    changes: np.ndarray,
     order: np.ndarray,
     lasts: np.ndarray,
     outlasts: np.ndarray,
@@ -105,7 +101,7 @@ def _viterbi(
                     score = closed[other] + order[other, state]
                     if other != state and score > best:
                         best, before[step + 1, state] = score, other
-                opened[state, (step + 1) % longest] = best + changes[step + 1] - total[state]
+                opened[state, (step + 1) % longest] = best - total[state]
     path, end, state = np.empty(steps, np.int16), steps, int(np.argmax(closed))
     while end > 0:
         start = starts[end - 1, state]
