@@ -54,7 +54,7 @@ class MotionSteps(StepExtractor, name="motion_steps"):
     """The block `motion` is by place in the frame, and `figure` is around whatever moves."""
 
     def __init__(self, block: str) -> None:
-        self.block = block
+        self.block, self.prior = block, 2.0 if block == "motion" else 1.0
 
     @property
     def blocks(self) -> list[str]:

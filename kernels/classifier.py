@@ -48,7 +48,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         C: the cost of a margin error, or candidates: the one nearest to 1, unless another is clearly better held out.
         p: the norm of the weights. 1 drops kernels; the larger p, the more even the weights.
         shared: with "margin" weighting, one set of weights for all classes.
-        weighting: "margin" (Lp-norm MKL), "uniform", or "held_out" (the least loss on held-out samples).
+        weighting: "margin" (Lp-norm MKL), "uniform", "held_out" (the least held-out loss) or "prior" (as given).
         solver, lp, tol: as in `solve_mkl`.
         class_weight: None, "balanced" or {label: weight}.
         calibration: "shared" (one factor for all classes) or "per_class", which also keeps small classes in play.

@@ -15,7 +15,7 @@ from actionfuse.kernels.problem import MKLSolution, norm, one_against_rest, per_
 from actionfuse.kernels.ridge_weights import held_out_weights, ridge_sample
 from actionfuse.kernels.spaces import SolverSettings, Space
 
-WEIGHTINGS = ("margin", "uniform", "held_out")
+WEIGHTINGS = ("margin", "uniform", "held_out", "prior")
 CLEAR_GAIN = 2.0  # in summed cross-entropy; less may be chance
 TRUSTED_SAMPLES = 100  # with fewer, the prior is the favourite
 TRIAL_TOL = 3e-3  # a closer solution hardly moves a held-out loss
@@ -82,7 +82,7 @@ class Search:
         if self.weighting == "margin" and len(kept) == count:
             return [None]
         prior = self.prior[list(kept)]
-        proposals = [prior if self.weighting == "held_out" else np.ones(len(kept))]
+        proposals = [prior if self.weighting in ("held_out", "prior") else np.ones(len(kept))]
         if self.weighting == "held_out" and len(kept) > 1 and self.held_out.can_choose:
             rows, matrices = self._ridge_sample
             folds = [fold[rows] for fold in self.held_out.folds]

@@ -1,6 +1,6 @@
 """A timeline model from annotated stretches. Memory depends on the sample of steps, not on the recordings' length."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,8 +17,8 @@ from actionfuse.timelines.sequences import UNKNOWN, Habits, runs
 from actionfuse.timelines.stretches import FOLDS, Stretch
 from actionfuse.timelines.tracks import Track, find_tracks, states_of
 
-SAMPLE = 3000  # steps that a track's classifier is fitted on
-AXES_SAMPLE = 2000
+SAMPLE = 4000  # steps that a track's classifier is fitted on
+WEIGHTS_SAMPLE, AXES_SAMPLE = 600, 2000
 FEWEST_GROUPS = 3
 
 
@@ -86,25 +86,53 @@ class Fitter:
     def _classifier(
         self, views: Mapping[str, np.ndarray], labels: np.ndarray, groups: np.ndarray, validation: np.ndarray | None
     ) -> MKLClassifier:
+        """Held-out weights cost the cube of their sample, so they are chosen on a part of it, far apart in time."""
+        settings, weights = self.config.mkl, None
+        weighting = settings.weighting if len(views) > 1 else "uniform"
+        with as_input_error():
+            if weighting == "held_out":
+                rows = _thinned(labels, WEIGHTS_SAMPLE)
+                costs = {name: self.features.seconds[view.block] for name, view in self._views.items()}
+                trial = self._estimator(views, weighting).set_params(C=min(np.ravel(settings.C)))
+                trial.fit(
+                    {name: values[rows] for name, values in views.items()},
+                    labels[rows],
+                    groups=groups[rows],
+                    validation=None if validation is None else validation[rows],
+                    costs=costs if settings.prune else None,
+                    prior={name: self._of[view.block].prior for name, view in self._views.items()},
+                )
+                weighting, weights = "prior", {name: float(own.mean()) for name, own in trial.weights_.items()}
+                views = {name: views[name] for name in weights}
+            model = self._estimator(views, weighting)
+            return model.fit(views, labels, groups=groups, validation=validation, prior=weights)
+
+    def _estimator(self, names: Iterable[str], weighting: str) -> MKLClassifier:
         settings = self.config.mkl
-        blocks = {name: view.block for name, view in self._views.items()}
-        model = MKLClassifier(
-            kernel={name: settings.kernels.get(block, "rbf") for name, block in blocks.items()},
+        return MKLClassifier(
+            kernel={name: settings.kernels.get(self._views[name].block, "rbf") for name in names},
             scaling="none",
             C=settings.C,
             p=settings.p,
             shared=settings.shared,
-            weighting=settings.weighting if len(views) > 1 else "uniform",
+            weighting=weighting,
             solver=settings.solver,
             lp=settings.lp,
             class_weight="balanced" if settings.balanced else None,
-            calibration=settings.calibration,
+            calibration="shared",  # the sample already favours what is rare
             memory_gb=settings.memory_gb,
             random_state=self.config.seed,
         )
-        costs = {name: self.features.seconds[block] for name, block in blocks.items()} if settings.prune else None
-        with as_input_error():
-            return model.fit(views, labels, groups=groups, validation=validation, costs=costs)
+
+
+def _thinned(labels: np.ndarray, count: int) -> np.ndarray:
+    """About `count` evenly spaced rows, of which a small class keeps more than its share."""
+    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    fewest = count // (4 * len(members)) + 1
+    sizes = [min(len(rows), max(fewest, len(rows) * count // len(labels))) for rows in members]
+    return np.concatenate(
+        [rows[np.arange(size) * len(rows) // size] for rows, size in zip(members, sizes, strict=True)]
+    )
 
 
 def sample_steps(sequences: Sequence[np.ndarray], count: int) -> list[np.ndarray]:

@@ -9,8 +9,8 @@ from actionfuse.extractors.base import Outputs
 from actionfuse.extractors.steps import CUTS
 
 DIMENSIONS = 64
-# In steps from the one that is described: itself, 0.6 s, 2 s and the 4 s beyond, before and after.
-WINDOWS = np.array([(0, 0), (-3, -1), (1, 3), (-10, -1), (1, 10), (-30, -11), (11, 30)])
+# In steps from the one that is described: itself, 0.6 s and 2 s, then on to 6 s and to 14 s, before and after.
+WINDOWS = np.array([(0, 0), (-3, -1), (1, 3), (-10, -1), (1, 10), (-30, -11), (11, 30), (-70, -31), (31, 70)])
 SURROUNDINGS = 600  # steps on each side, whose mean is the scene as it usually is
 REACH = SURROUNDINGS + int(WINDOWS.max())
 BATCH = 600

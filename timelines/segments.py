@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Segment:
-    """`label` is None for background, or where a model trained on clips is unsure. `probability` is a mean over time."""
+    """`label` is None for background, or where a model of clips is unsure. `probability` is a mean over time."""
 
     start: float
     end: float

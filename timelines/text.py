@@ -24,16 +24,12 @@ def sentences(metrics: Mapping[str, Any]) -> list[str]:
     ]
     if scores["f1"]["50"] is not None:
         overlaps, values = " / ".join(scores["f1"]), " / ".join(map(percent, scores["f1"].values()))
-        lines.append(
-            f"Segments found (F1) at {overlaps}% overlap: {values}. Order (edit score): {percent(scores['edit'])}."
-        )
+        lines.append(f"Segment F1 at {overlaps}% overlap: {values}. Edit score: {percent(scores['edit'])}.")
     lines.append(f"False alarms: {scores['false_alarms_per_hour']:.1f} an hour.")
     if scores["background_as_action"] is not None:
         lines[-1] += f" {percent(scores['background_as_action'])}% of the background was labelled as an action."
     if scores["boundary_error"] is not None:
-        lines.append(
-            f"Half of the found segments' boundaries are within {scores['boundary_error']:.2f} s of the marks."
-        )
+        lines.append(f"Half of the boundaries found are within {scores['boundary_error']:.2f} s of the marks.")
     return lines
 
 
