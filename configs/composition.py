@@ -100,7 +100,8 @@ def _apply(config: Config, given: Mapping[str, str], *, open_backbone: bool) -> 
                 (changes.get(parents[-1], {}) if len(parents) > 1 else changes).pop(name, None)
         node = settings
         for depth, parent in enumerate(parents):
-            if depth == 2 and parents[0] == "stages" and parent in ("dropout", "backbone"):
+            is_stage_group = depth == 2 and parents[0] == "stages" and parent in ("dropout", "backbone")
+            if is_stage_group or parents == ["trainer", "logger"]:
                 node.setdefault(parent, {})
             if not isinstance(node.get(parent), dict):
                 groups = [group for group, value in node.items() if isinstance(value, dict)]
@@ -115,7 +116,9 @@ def _apply(config: Config, given: Mapping[str, str], *, open_backbone: bool) -> 
 
 def _known_names(parents: list[str], node: dict[str, Any], open_backbone: bool) -> list[str] | None:
     """None where any name will do."""
-    if parents in (["features"], ["folders"], ["mkl", "kernels"]) or (parents == ["backbone"] and open_backbone):
+    if parents in (["features"], ["folders"], ["mkl", "kernels"], ["trainer", "logger"]) or (
+        parents == ["backbone"] and open_backbone
+    ):
         return None
     if parents == ["trainer"]:
         return _trainer_arguments()

@@ -81,7 +81,8 @@ class ActionModule(LightningModule):
                 f"Training diverged in epoch {self.current_epoch + 1}: the loss is not finite. Lower train.lr."
             )
         self.history.append({name: value for name, value in metrics.items() if math.isfinite(value)})
-        self.log_dict(metrics, sync_dist=True)
+        rate = max(group["lr"] for group in self.trainer.optimizers[0].param_groups)
+        self.log_dict(metrics | {"lr": rate}, sync_dist=True)
 
     def share_statistics(self) -> None:
         """Give every rank the batch-norm statistics of rank 0. After a step, DDP has made only the parameters equal."""

@@ -27,6 +27,7 @@ def fit_stage(
     trainer = build_trainer(
         config.trainer,
         rank,
+        stage=stage.name,
         callbacks=own,
         accumulation=data.accumulation(rank.count),
         max_epochs=stage.settings.epochs,

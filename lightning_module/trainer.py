@@ -15,11 +15,13 @@ from lightning.fabric.plugins.environments import (
     TorchElasticEnvironment,
 )
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.plugins import LayerSync
 from lightning.pytorch.strategies import DDPStrategy
 
 from actionfuse.backbones import fast_dtype
 from actionfuse.configs import InputError
 from actionfuse.lightning_module.checkpoints import AtomicCheckpoints
+from actionfuse.lightning_module.loggers import build_loggers, build_objects
 from actionfuse.pipeline.hardware import local_devices
 from actionfuse.plumbing.sharing import Rank
 
@@ -45,8 +47,37 @@ class LateStepLimit(Callback):
         trainer.fit_loop.epoch_loop.max_steps = self.max_steps
 
 
+class KeptActivations(LayerSync):
+    """torch's converter, and Lightning's way back, drop the activation that timm's batch norms hold."""
+
+    def apply(self, model: torch.nn.Module) -> torch.nn.Module:
+        from timm.layers import convert_sync_batchnorm  # takes a second
+
+        return convert_sync_batchnorm(model)
+
+    def revert(self, model: torch.nn.Module) -> torch.nn.Module:
+        return model  # in eval mode it computes as a plain batch norm
+
+
+class SlurmStep(SLURMEnvironment):
+    """Lightning checks the allocation's variables, while `Rank` has read those of the step that is running."""
+
+    @staticmethod
+    def _validate_srun_variables() -> None:
+        pass
+
+    def validate_settings(self, num_devices: int, num_nodes: int) -> None:
+        pass
+
+
 def build_trainer(
-    given: Mapping[str, Any], rank: Rank, *, callbacks: Sequence[Callback] = (), accumulation: int = 1, **defaults: Any
+    given: Mapping[str, Any],
+    rank: Rank,
+    *,
+    stage: str = "main",
+    callbacks: Sequence[Callback] = (),
+    accumulation: int = 1,
+    **defaults: Any,
 ) -> Trainer:
     """What the user gave goes before `defaults`, and joins or yields to what the run depends on."""
     devices, strategy = local_devices(given, rank), given.get("strategy", "auto")
@@ -54,16 +85,21 @@ def build_trainer(
         backend = None if torch.distributed.is_nccl_available() else "gloo"  # Windows has no NCCL
         # A user's backbone may hold unused parameters.
         strategy = DDPStrategy(find_unused_parameters=True, process_group_backend=backend)
-    quiet: dict[str, Any] = {"logger": False, "enable_model_summary": False, "num_sanity_val_steps": 0}
+    quiet: dict[str, Any] = {"enable_model_summary": False, "num_sanity_val_steps": 0}
     precision: dict[str, Any] = {"precision": "bf16-mixed" if fast_dtype(devices[0]) == torch.bfloat16 else "32-true"}
+    loggers = build_loggers(given.get("logger"), defaults.get("default_root_dir", "."), stage)
+    own_callbacks = build_objects("callbacks", given.get("callbacks"), Callback)
+    syncing = [KeptActivations()] if given.get("sync_batchnorm") else []
     try:
         fixed: dict[str, Any] = {
             "accelerator": devices[0].type,
             "devices": len(devices) if devices[0].type == "cpu" else [device.index for device in devices],
             "num_nodes": rank.count // rank.local_count,
             "strategy": strategy,
-            "plugins": [AtomicCheckpoints(), _environment(rank), *(given.get("plugins") or [])],
-            "callbacks": [PromptTermination(), LateStepLimit(), *(given.get("callbacks") or []), *callbacks],
+            "plugins": [AtomicCheckpoints(), _environment(rank), *syncing, *(given.get("plugins") or [])],
+            "callbacks": [PromptTermination(), LateStepLimit(), *own_callbacks, *callbacks],
+            "logger": loggers or False,
+            "sync_batchnorm": False,
             "accumulate_grad_batches": accumulation * given.get("accumulate_grad_batches", 1),
             "use_distributed_sampler": False,
             "enable_progress_bar": False,
@@ -77,4 +113,4 @@ def build_trainer(
 def _environment(rank: Rank) -> ClusterEnvironment:
     if rank.count == 1:
         return LightningEnvironment()
-    return TorchElasticEnvironment() if "LOCAL_WORLD_SIZE" in os.environ else SLURMEnvironment(auto_requeue=False)
+    return TorchElasticEnvironment() if "LOCAL_WORLD_SIZE" in os.environ else SlurmStep(auto_requeue=False)

@@ -20,6 +20,7 @@ from actionfuse.extractors.streams import StreamExtractor
 from actionfuse.fusion.fuse import fuse
 from actionfuse.lightning_module.callbacks import FeatureExport, MKLFusion
 from actionfuse.lightning_module.console import set_up_console
+from actionfuse.lightning_module.loggers import log_results
 from actionfuse.lightning_module.stages import fit_stage
 from actionfuse.lightning_module.trainer import build_trainer
 from actionfuse.pipeline.frozen import export_frozen_blocks
@@ -46,7 +47,8 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
     config, rank = to_config(cfg), Rank.from_environment()
     set_up_console(rank)
     devices = local_devices(config.trainer, rank)
-    if config.schedule():  # Lightning checks its arguments; the checks of placement wait for the ranks
+    # Lightning checks its arguments; the checks of placement wait for the ranks.
+    if config.schedule() or "logger" in config.trainer:
         build_trainer(config.trainer | {"devices": 1, "num_nodes": 1, "strategy": "auto"}, Rank())
     job = find_job(config, rank)
     if job.run.finished:
@@ -60,6 +62,8 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
             launch(partial(_work_as_rank, job), len(devices))
         else:
             _work(job, rank)
+    if rank.index == 0:
+        log_results(config.trainer.get("logger"), job.run.folder, job.run.metrics)
     return job.run
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 from loky import cpu_count
 
+from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.progress import progress_bar
 
 LOCK_FILES = 256
@@ -28,15 +29,20 @@ class Rank:
         env = os.environ
         if "RANK" in env and "LOCAL_WORLD_SIZE" in env:
             return cls(*(int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
-        in_a_shell = env.get("SLURM_JOB_NAME") in ("bash", "interactive")  # `srun --pty bash` starts only one task
+        # `srun --pty bash` names its job so, and a command typed into that shell is no task of the step.
+        in_a_shell = env.get("SLURM_JOB_NAME") == "bash" and env.get("SLURM_TASK_PID") != str(os.getpid())
         if not in_a_shell and (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 0))):
             nodes = int(env["SLURM_STEP_NUM_NODES"])
-            return cls(int(env["SLURM_PROCID"]), tasks, int(env["SLURM_LOCALID"]), -(-tasks // nodes))
+            if tasks % nodes or "," in env.get("SLURM_STEP_TASKS_PER_NODE", ""):
+                raise InputError("Every node needs the same number of tasks. Give srun --ntasks-per-node=N.")
+            return cls(int(env["SLURM_PROCID"]), tasks, int(env["SLURM_LOCALID"]), tasks // nodes)
         return cls()
 
     @property
     def cores(self) -> int:
-        return max(1, cpu_count() // self.local_count)
+        """This process's share of its node, unless Slurm has bound it to a share already."""
+        by_slurm = "LOCAL_WORLD_SIZE" not in os.environ and cpu_count() < int(os.environ.get("SLURM_CPUS_ON_NODE", 0))
+        return max(1, cpu_count() // (1 if by_slurm else self.local_count))
 
 
 def share_out(

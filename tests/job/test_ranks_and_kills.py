@@ -75,8 +75,8 @@ def test_two_nodes_finish_one_run(settings, notes, tmp_path, launcher):
             place = ["--nnodes=2", f"--node-rank={index}", "--master-addr=127.0.0.1", f"--master-port={port}"]
             return python("-m", "torch.distributed.run", *place, *job)
         sizes = dict.fromkeys(("SLURM_NTASKS", "SLURM_NNODES", "SLURM_STEP_NUM_TASKS", "SLURM_STEP_NUM_NODES"), 2)
-        place = {"SLURM_PROCID": index, "SLURM_NODEID": index, "SLURM_LOCALID": 0, "SLURM_NTASKS_PER_NODE": 1}
-        variables = sizes | place | {"SLURM_JOB_NAME": "job", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+        place = {"SLURM_PROCID": index, "SLURM_NODEID": index, "SLURM_LOCALID": 0}
+        variables = sizes | place | {"SLURM_JOB_NAME": "interactive", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
         return python(*job, env=os.environ | {name: str(value) for name, value in variables.items()})
 
     with ThreadPoolExecutor(2) as pool:
