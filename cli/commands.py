@@ -15,7 +15,7 @@ from actionfuse.configs.composition import expand_sweep
 if TYPE_CHECKING:
     from actionfuse.recognizer import Prediction, Recognizer, Run
 
-LISTING_SETTINGS = ("data.columns.", "data.time_unit", "data.fps", "data.group_pattern")
+LISTING_SETTINGS = ("data.columns.", "data.time_unit", "data.fps", "data.group_pattern", "data.gaps")
 
 
 def complain(problem: object) -> None:
@@ -25,7 +25,8 @@ def complain(problem: object) -> None:
 def train(options: Namespace) -> None:
     sweep = expand_sweep(options.settings) if options.multirun else [options.settings]
     for arguments in sweep:
-        _check_listing(compose(arguments).data)
+        config = compose(arguments)
+        _check_listing(config.data, config.task)
 
     from actionfuse import lightning_module
     from actionfuse.plumbing.sharing import Rank
@@ -95,13 +96,20 @@ def tables(options: Namespace) -> None:
 
 def predict(options: Namespace) -> int:
     """An unreadable video is reported and the rest are labelled; the exit status then is 1."""
+    from actionfuse.cli import timelines
     from actionfuse.datamodules import UnreadableVideo
     from actionfuse.datamodules.catalog import Video, find_videos
+    from actionfuse.run_folder.run import Run
 
-    for option, mode in (("window", "timeline"), ("threshold", "timeline"), ("output", "explain")):
-        if getattr(options, option) is not None and not getattr(options, mode):
-            raise InputError(f"--{option} needs --{mode}.")
-    steps = {name: value for name in ("window", "threshold") if (value := getattr(options, name)) is not None}
+    if Run(options.run).is_timeline:
+        options.timeline = True
+        if options.explain:
+            Run(options.run).check_clips("--explain", "Leave it out.")
+    for option in ("window", "threshold", "format"):
+        if getattr(options, option) is not None and not options.timeline:
+            raise InputError(f"--{option} needs --timeline.")
+    if options.output and not (options.explain or options.format):
+        raise InputError("--output needs --explain or --format.")
     videos: list[Path] = []
     for path in options.videos:
         found = find_videos(path) if path.is_dir() else [path]
@@ -110,6 +118,7 @@ def predict(options: Namespace) -> int:
                 f"There are no videos in {path}" if path.exists() else f"There is no file or folder {path}"
             )
         videos += found
+    timelines.check_files(videos, options)
     recognizer, status = _load(options), 0
     recognizer.check_features([Video.unlabelled(path) for path in dict.fromkeys(videos)])
     plain = None if options.timeline or options.explain else recognizer.predict_many(videos)
@@ -122,12 +131,8 @@ def predict(options: Namespace) -> int:
             elif options.explain:
                 result, text = _explained(recognizer, video, options)
             if options.timeline:
-                segments = recognizer.timeline(video, **steps)
-                result["segments"] = [asdict(segment) for segment in segments]
-                for each in segments:
-                    text += (
-                        f"\n  {each.start:7.1f} - {each.end:7.1f} s  {each.label or 'unsure'} ({each.probability:.0%})"
-                    )
+                segments, lines = timelines.labelled(recognizer, video, options)
+                result, text = result | segments, text + lines
             print(json.dumps({"video": str(video)} | result) if options.json else f"{video}:{text}", flush=True)
         except UnreadableVideo as error:
             complain(error)
@@ -142,13 +147,21 @@ def evaluate(options: Namespace) -> None:
         if not setting.startswith(LISTING_SETTINGS):
             raise InputError(f"evaluate takes only {', '.join(LISTING_SETTINGS)}, but not {setting}")
     data = compose([f"data.root={options.labelled}", f"data.cache={options.cache or ''}", *options.settings]).data
-    _check_listing(data)
 
+    from actionfuse.run_folder.run import Run
+
+    is_timeline = Run(options.run).is_timeline
+    _check_listing(data, "timeline" if is_timeline else "clips")
+
+    from actionfuse.cli import timelines
     from actionfuse.plumbing.progress import show_log
     from actionfuse.recognizer import evaluation
     from actionfuse.results.text import describe_score, percent
 
     show_log()
+    if is_timeline:
+        timelines.evaluate(_load(options), data, options)
+        return
     metrics = evaluation.evaluate(_load(options), data)
     lines = [f"{percent(accuracy):>6}%  {name}" for name, accuracy in metrics["per_class"].items()]
     unsure = f"The model is unsure of {metrics['n_unsure']} of these videos; they count as their nearest class."
@@ -178,9 +191,13 @@ def _load(options: Namespace) -> "Recognizer":
     )
 
 
-def _check_listing(data: DataConfig) -> None:
+def _check_listing(data: DataConfig, task: str | None) -> None:
     """A mistake in a label file should not wait for torch."""
-    if data.name == "csv":
+    from actionfuse.datamodules.annotations import is_timeline, read_annotations
+
+    if is_timeline(task, data):
+        read_annotations(data)
+    elif data.name == "csv":
         from actionfuse.datamodules.listing import list_videos
 
         list_videos(data)
@@ -208,6 +225,8 @@ def _explained(recognizer: "Recognizer", video: Path, options: Namespace) -> tup
 def _print_results(run: "Run") -> None:
     from actionfuse.results.commands import predict_command
     from actionfuse.results.text import describe_results
+    from actionfuse.timelines.text import describe_timelines
 
+    results = describe_timelines(run.metrics) if run.is_timeline else describe_results(run.metrics)
     command = predict_command(run)
-    print(f"\n{describe_results(run.metrics)}\n\nReport: {run.report_file}\nTo label a video: {command}", flush=True)
+    print(f"\n{results}\n\nReport: {run.report_file}\nTo label a video: {command}", flush=True)

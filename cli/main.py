@@ -15,6 +15,7 @@ common settings (docs/configuration.md has them all):
   backbone=NAME      t_resnet (default), resnet, st_resnet, st_multiplier, timm, or one from plugins=[FILE.py]
   data=KIND          demo (default), folder, csv, hmdb51, ucf101
   data.root=PATH     a folder with one subfolder per class, or a list of labels (CSV, TSV, xlsx)
+  task=timeline      label long recordings over time; implied by the files of BORIS, ELAN and Label Studio
   recipe=NAME        gpu or cpu (by the hardware), frozen, paper
   blocks=[...]       what is fused: xclip, dinov2, idt, speeds, rgb, flow, hf:NAME_OR_FOLDER or a timm model
   trainer.devices=N  or any other argument of Lightning's Trainer
@@ -52,7 +53,9 @@ def build_parser() -> argparse.ArgumentParser:
     predict.add_argument("--explain", action="store_true", help="write a Grad-CAM video, and print each block's share")
     predict.add_argument("--window", type=float, help="seconds per step of the timeline (default: 2)")
     predict.add_argument("--threshold", type=float, help="the timeline is unsure below this (default: 0.5)")
-    predict.add_argument("--output", type=Path, metavar="DIR", help="where explanations go (default: RUN/explanations)")
+    formats = ["csv", "vtt", "eaf", "boris", "label-studio"]
+    predict.add_argument("--format", choices=formats, help="also write the timeline as such a file")
+    predict.add_argument("--output", type=Path, metavar="DIR", help="default: RUN/explanations or RUN/timelines")
 
     evaluate = command("evaluate", "Score a run on other labelled videos.", run, plugins, labelling)
     evaluate.add_argument("labelled", type=Path, metavar="FOLDER_OR_CSV")

@@ -41,6 +41,19 @@ def is_annotation_file(path: str | Path) -> bool:
     return any(map(_tool, _files(path)))
 
 
+def is_timeline(task: str | None, data: DataConfig) -> bool:
+    """Whether these settings ask for timelines, as an annotation tool's files imply."""
+    labels = data.splits or data.root if data.name in ("csv", "folder") else None
+    if task == "timeline" and not labels:
+        raise InputError("task=timeline needs annotated recordings: add data.root=FILE_OR_FOLDER.")
+    found = task == "timeline" or bool(task is None and labels and is_annotation_file(labels))
+    if task == "clips" and labels and Path(labels).expanduser().is_file() and is_annotation_file(labels):
+        raise InputError(f"{labels} is an annotation tool's file, which only a run with task=timeline can use.")
+    if not found and data.gaps != "background":
+        raise InputError("data.gaps is for timelines: add task=timeline.")
+    return found
+
+
 def read_annotations(data: DataConfig) -> Listing:
     """`videos` are the segments, which may overlap. They share `path`, `group` and `split` with their recording."""
     labels, root = labels_and_root(data)

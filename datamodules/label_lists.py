@@ -22,7 +22,8 @@ def list_labelled(file: Path, root: Path, data: DataConfig, notes: list[str]) ->
     entries = read_entries(file, root, data, headers, notes)
     for entry in entries:
         if not entry.label:
-            raise InputError(f"{entry.place}: the label is empty.")
+            hint = " For background, add task=timeline." if entry.end else ""
+            raise InputError(f"{entry.place}: the label is empty.{hint}")
     videos: dict[str, Video] = {}
     too_long = []
     for entry in _located(entries, root):

@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from itertools import compress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import cv2
 import numpy as np
@@ -14,6 +14,7 @@ from torch.nn import functional as F
 
 from actionfuse.backbones import Network, ResNet
 from actionfuse.backbones.pretrained import HUB_FILE
+from actionfuse.backbones.tower import Tower
 from actionfuse.configs import ViewsConfig
 from actionfuse.datamodules.steps import Step
 from actionfuse.datamodules.store import StoreSettings
@@ -30,7 +31,7 @@ class GridResNet(ResNet):
 
     def __init__(self, weights: str | None) -> None:
         super().__init__(rgb_depth=18, rgb_weights=weights, streams=["rgb"], pretrained=weights is not None)
-        del self.towers["rgb"].get_submodule("stages")[-1]  # type: ignore[attr-defined]
+        del cast(Tower, self.towers["rgb"]).stages[-1]
         self.num_features = {"rgb": WIDTH * GRID**2}
 
     def pool(self, feature_map: torch.Tensor, frames: int) -> torch.Tensor:

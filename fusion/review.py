@@ -30,6 +30,7 @@ def review(run: Run) -> tuple[list[Doubt], int]:
 
     A fine-tuned block knows its training labels by heart, so it is used only if there is no other.
     """
+    run.check_clips("review", f"{run.report_file} draws where the model and the marks disagree.")
     features = read_features(run.folder)
     fitter = Fitter(features, np.ones(len(features.ids), bool), run.config.mkl, run.config.seed)
     return _doubts(fitter, fitter.fit(_frozen(features, run.record.blocks) or run.record.blocks, "held_out"))

@@ -8,6 +8,7 @@ from textwrap import shorten
 
 from actionfuse.configs import Config, InputError, compose
 from actionfuse.configs.schema import STREAMS
+from actionfuse.datamodules.annotations import is_timeline
 from actionfuse.datamodules.frame_rate import common_rate
 from actionfuse.datamodules.store import StoreSettings
 from actionfuse.extractors.base import Extractor
@@ -26,7 +27,6 @@ from actionfuse.timelines.features import TimelineFeatures
 from actionfuse.timelines.fitting import Fitter
 from actionfuse.timelines.listing import stretches_of, trainable_classes
 from actionfuse.timelines.stretches import Stretch, assign_splits
-from actionfuse.timelines.task import is_timeline
 from actionfuse.timelines.text import clock
 from actionfuse.timelines.windows import BACKGROUND
 
@@ -46,7 +46,8 @@ def with_task(config: Config) -> Config:
 
 def prepare_timeline(job: Job, device: str) -> tuple[list[Stretch], Fitter]:
     """Settle the record and cache every block but the streams. Every rank calls this."""
-    run, chosen = job.run, []
+    run = job.run
+    chosen: list[Extractor] = []
     if not run.record_file.exists():
         record, chosen = _new_record(job, device)
         once(run.record_file, lambda _: run.start(record), run.locks)

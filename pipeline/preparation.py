@@ -33,8 +33,7 @@ from actionfuse.results.text import describe_damage, describe_left_out
 from actionfuse.run_folder.formats import Record
 from actionfuse.run_folder.identity import check_same, essentials, storable
 from actionfuse.run_folder.run import Run
-from actionfuse.timelines.listing import contents_of, list_recordings
-from actionfuse.timelines.task import timeline_hint
+from actionfuse.timelines.listing import contents_of, list_recordings, timeline_hint
 
 log = logging.getLogger(__name__)
 

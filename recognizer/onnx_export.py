@@ -31,6 +31,7 @@ class _Flat(nn.Module):
 
 
 def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> None:
+    run.check_clips("onnx", "Its model is no single network.")
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs two more packages: pip install onnx onnxscript")
     streams = open_streams(run, plugins)

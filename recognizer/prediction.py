@@ -12,7 +12,7 @@ import numpy as np
 
 from actionfuse.configs import InputError
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.decoding import UnreadableVideo
+from actionfuse.datamodules.decoding import Header, UnreadableVideo
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sketch import sketch_vector
 from actionfuse.extractors.base import FEATURES, Extractor
@@ -88,7 +88,11 @@ class Recognizer:
             features: by block, the file that holds your own features of the new videos.
             device: such as "cpu"; by default a GPU if there is one.
         """
-        return cls(Run.open(run), plugins, features or {}, device)
+        if (opened := Run.open(run)).is_timeline:
+            from actionfuse.recognizer.long_recordings import TimelineRecognizer
+
+            return TimelineRecognizer(opened, plugins, features or {}, device)
+        return cls(opened, plugins, features or {}, device)
 
     def predict(self, video: str | Path, *, start: float = 0, end: float | None = None) -> Prediction:
         """One label for the video, or for its part from `start` to `end` seconds."""
@@ -129,6 +133,10 @@ class Recognizer:
         if damage := header.damage or (failures and f"{len(failures)} windows could not be read"):
             log.warning("%s: %s", path, damage)
         return merged(segments)
+
+    def header(self, video: str | Path) -> Header:
+        """The video's size, rate and length, which are known without decoding it."""
+        return self._reader.header(Path(video), self.run.store_settings.fps)
 
     def explain(self, video: str | Path, output: str | Path) -> Prediction:
         """Predict, and write the video to `output` with Grad-CAM over each stream, or else over a frozen model."""

@@ -22,7 +22,7 @@ def predict_command(run: Run) -> str:
     config, used = run.config, run.metrics.get("blocks_used", run.record.blocks)
     extras = [word for file in config.plugins for word in ("--plugin", file)]
     extras += [word for name in config.features if name in used for word in ("--features", f"{name}=FILE")]
-    return on_run("predict", run, "VIDEO", *extras)
+    return on_run("predict", run, "VIDEO", *["--timeline"] * run.is_timeline, *extras)
 
 
 def refit_command(run: Run, blocks: Sequence[str]) -> str:

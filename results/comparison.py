@@ -19,6 +19,8 @@ Answers = dict[tuple[str, str], tuple[bool, str]]  # by content and label: wheth
 
 
 def compare(runs: Sequence[Run]) -> list[dict[str, Any]]:
+    for run in runs:
+        run.check_clips("compare", "Score each such run on the same recordings with evaluate.")
     rows: list[dict[str, Any]] = []
     first = _answers(runs[0])
     for run in runs:

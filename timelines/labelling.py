@@ -91,7 +91,8 @@ class Labeller:
 
     def _window(self, source: Source, header: Header, start: float, end: float) -> Outputs:
         """Nothing, if it has too few frames."""
-        recording, outputs = Recording(source, self.settings, start=start, end=end, header=header), {}
+        recording = Recording(source, self.settings, start=start, end=end, header=header)
+        outputs: Outputs = {}
         try:
             recording.compute_apart({part for each in self._of_windows for part in each.parts}, self._workers)
             for extractor in self._of_windows:

@@ -1,11 +1,13 @@
 """From the `data` settings to annotated recordings."""
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import astuple, replace
 
 from actionfuse.configs import DataConfig, InputError
 from actionfuse.datamodules.annotations import read_annotations
 from actionfuse.datamodules.cache import Cache
-from actionfuse.datamodules.catalog import some
+from actionfuse.datamodules.catalog import Video, some
 from actionfuse.datamodules.listing import Listing
 from actionfuse.plumbing.files import value_digest
 from actionfuse.results.text import describe_left_out
@@ -44,3 +46,13 @@ def trainable_classes(stretches: list[Stretch], gaps: str) -> list[str]:
     if untrained := sorted({str(segment.label) for each in stretches for segment in each.truth} - set(classes)):
         raise InputError(f"These classes are in no readable training recording: {some(untrained, 20)}.")
     return classes
+
+
+def timeline_hint(videos: Sequence[Video]) -> list[str]:
+    """For a list of clips that looks like marks in long recordings."""
+    files = sum(count > 1 for count in Counter(video.path for video in videos if video.span).values())
+    hint = (
+        f"{files} files have several segments, and each segment is taken as a clip. To label whole recordings, and "
+        "learn the time between the segments as background, add task=timeline. task=clips silences this note."
+    )
+    return [hint] * bool(files)

@@ -45,7 +45,7 @@ def write_timeline_report(run: Run) -> None:
         lanes=len(metrics["tracks"]),
         lines=lines[:MOST_LINES],
         is_cut_short=len(lines) > MOST_LINES,
-        predict=f"{predict_command(run)} --timeline",
+        predict=predict_command(run),
         evaluate=on_run("evaluate", run, "ANNOTATIONS"),
     )
     write_bytes(run.report_file, page.encode(errors="replace"))

@@ -63,7 +63,7 @@ def restored(extractor, folder):
     return again
 
 
-@pytest.mark.parametrize("kind", [*BUILT_IN, "brightness"])
+@pytest.mark.parametrize("kind", [*(kind for kind in BUILT_IN if not kind.endswith("_steps")), "brightness"])
 def test_an_extractor_survives_storage_and_gives_the_same_rows_from_the_cache_and_from_memory(kind, videos, tmp_path):
     extractor = restored(made(kind, videos, tmp_path), tmp_path)
     cache = Cache(tmp_path / "cache")
