@@ -40,6 +40,7 @@ class GridResNet(ResNet):
 
 class LayoutSteps(StepExtractor, NetworkExtractor, name="layout_steps"):
     shows_scene = True
+    prior = 0.5
 
     def __init__(self, dtype: str | None) -> None:
         super().__init__({"rgb": "layout"}, ViewsConfig(), dtype)

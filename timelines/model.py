@@ -22,7 +22,7 @@ from actionfuse.timelines.tracks import Track
 
 FORMAT = 1
 FILE = "timeline.npz"
-EVIDENCE = 0.5  # neighbouring steps share most of what they see, so each counts for less than an independent one
+EVIDENCE = 0.8  # neighbouring steps share most of what they see, so each counts for less than an independent one
 
 
 class View(NamedTuple):

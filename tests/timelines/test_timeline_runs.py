@@ -201,7 +201,7 @@ def test_a_backbone_is_fine_tuned_on_windows(marks, tmp_path):
     split = dict(zip(used, ("train", "val", "test"), strict=True))
     run = fit(tmp_path, used, *TINY, "blocks=[flow]", "train.epochs=3", "train.stride=[2,4]", split=split)
     (epochs,) = json.loads(run.history_file.read_text()).values()
-    assert epochs[-1]["train_loss"] < epochs[0]["train_loss"] and run.metrics["timeline"]["f1"]["25"] > 0.8
+    assert epochs[-1]["flow_train_loss"] < epochs[0]["flow_train_loss"] and run.metrics["timeline"]["f1"]["25"] > 0.8
     (scored,) = json.loads(run.timelines_file.read_text())
     segments = Recognizer.load(run.folder, plugins=[PLUGIN]).timeline(list(used)[-1])
     assert [(s.label, s.start) for s in segments] == [(s["label"], s["start"]) for s in scored["predicted"]]
