@@ -12,12 +12,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from .base import Backbone
 from .pretrained import PROCESSOR_FILES
 from .timm_model import LARGEST_NATIVE_SIZE, REDUCED_SIZE
 
 IMAGENET = (Backbone.mean, Backbone.std)
+TREND = 2.3  # its weight at the ends of a clip
 HALVES = ((0.5,) * 3, (0.5,) * 3)
 CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 
@@ -40,7 +42,12 @@ def _encoded(model: Any, pixels: Tensor) -> Tensor:
 
 
 def _across_frames(model: Any, pixels: Tensor) -> Tensor:
-    return model.get_video_features(pixels).pooler_output
+    """X-CLIP's video embedding knows little of the frames' order, so their mean and their trend in time join it."""
+    frames = model.vision_model(pixels.flatten(0, 1)).pooler_output.unflatten(0, pixels.shape[:2])
+    video = model.mit(model.visual_projection(frames)).pooler_output
+    frames = F.normalize(frames.float(), dim=-1)
+    ramp = torch.linspace(-TREND, TREND, frames.shape[1], device=frames.device)[:, None]
+    return torch.cat([F.normalize(video.float(), dim=-1), frames.mean(1), (ramp * frames).mean(1)], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +87,8 @@ class HFModel(Backbone):
         self.clip_length, self.input_size = description["frames"], description["size"]
         self.model = _load(self.family, description["config"], weights)
         config = self.model.config
-        self.num_features = {"rgb": config.projection_dim if description["family"] == "xclip" else config.hidden_size}
+        width = getattr(config, "vision_config", config).hidden_size
+        self.num_features = {"rgb": config.projection_dim + 2 * width if description["family"] == "xclip" else width}
 
     def forward(self, clips: dict[str, Tensor]) -> dict[str, Tensor]:
         pixels = clips["rgb"].to(self.model.dtype)
