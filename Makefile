@@ -47,5 +47,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -e ".[dev,decord,mosek,onnx]"
+	$(BIN)/pip install -e ".[dev,decord,mosek,onnx,serve]"
 	touch $@ .venv/.installed

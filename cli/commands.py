@@ -1,5 +1,6 @@
 """One function per command. Each imports what it needs itself, so that help and typos never wait for torch."""
 
+import gc
 import json
 import shlex
 import sys
@@ -93,6 +94,8 @@ def predict(options: Namespace) -> int:
     for option, mode in (("window", "timeline"), ("threshold", "timeline"), ("output", "explain")):
         if getattr(options, option) is not None and not getattr(options, mode):
             raise InputError(f"--{option} needs --{mode}.")
+    if options.csv and (options.json or options.timeline or options.explain):
+        raise InputError("--csv gives one label a video, so it goes with none of --json, --timeline and --explain.")
     steps = {name: value for name in ("window", "threshold") if (value := getattr(options, name)) is not None}
     videos: list[Path] = []
     for path in options.videos:
@@ -102,8 +105,12 @@ def predict(options: Namespace) -> int:
                 f"There are no videos in {path}" if path.exists() else f"There is no file or folder {path}"
             )
         videos += found
-    recognizer, status = _load(options), 0
+    recognizer, status = load_recognizer(options), 0
     recognizer.check_features([Video.unlabelled(path) for path in dict.fromkeys(videos)])
+    if options.csv:
+        from actionfuse.cli.spreadsheet import print_table
+
+        return print_table(recognizer, videos, complain)
     plain = None if options.timeline or options.explain else recognizer.predict_many(videos)
     for video in videos:
         try:
@@ -141,7 +148,7 @@ def evaluate(options: Namespace) -> None:
     from actionfuse.results.text import describe_score, percent
 
     show_log()
-    metrics = evaluation.evaluate(_load(options), data)
+    metrics = evaluation.evaluate(load_recognizer(options), data)
     lines = [f"{percent(accuracy):>6}%  {name}" for name, accuracy in metrics["per_class"].items()]
     unsure = f"The model is unsure of {metrics['n_unsure']} of these videos; they count as their nearest class."
     lines += [describe_score(metrics), *[unsure] * bool(metrics["n_unsure"]), *metrics["notes"]]
@@ -156,18 +163,22 @@ def onnx(options: Namespace) -> None:
 
     from actionfuse.recognizer.onnx_export import export_onnx
 
-    export_onnx(run, options.file, options.plugin)
-    print(f"Wrote {options.file}")
+    contents = export_onnx(run, options.file, options.plugin)
+    print(f"Wrote {options.file}\n{contents}")
 
 
-def _load(options: Namespace) -> "Recognizer":
-    from actionfuse.recognizer import Recognizer
-
-    if any("=" not in pair for pair in options.features):
+def load_recognizer(options: Namespace) -> "Recognizer":
+    pairs = vars(options).get("features", [])
+    if any("=" not in pair for pair in pairs):
         raise InputError("--features takes NAME=FILE.")
-    return Recognizer.load(
-        options.run, plugins=options.plugin, features=dict(p.split("=", 1) for p in options.features)
-    )
+    gc.disable()  # imports make a million lasting objects, which it would search again and again
+    try:
+        from actionfuse.recognizer import Recognizer
+
+        return Recognizer.load(options.run, plugins=options.plugin, features=dict(p.split("=", 1) for p in pairs))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _check_listing(data: DataConfig) -> None:

@@ -5,9 +5,10 @@ import errno
 import os
 import sys
 from collections.abc import Sequence
+from importlib.metadata import version
 from pathlib import Path
 
-from actionfuse.cli import commands
+from actionfuse.cli import commands, deployment
 from actionfuse.configs import InputError
 
 TRAIN_HELP = """\
@@ -24,6 +25,7 @@ common settings (docs/configuration.md has them all):
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="actionfuse", description="Labelled videos in, an action classifier out.")
+    parser.add_argument("--version", action="version", version=f"actionfuse {version('actionfuse')}")
     subparsers = parser.add_subparsers(required=True, metavar="COMMAND", dest="command")
 
     def command(
@@ -48,6 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     predict = command("predict", "Label videos.", run, plugins, labelling)
     predict.add_argument("videos", nargs="+", type=Path, metavar="VIDEO_OR_FOLDER")
+    predict.add_argument("--csv", action="store_true", help="print a table for a spreadsheet")
     predict.add_argument("--timeline", action="store_true", help="label the segments of a long video")
     predict.add_argument("--explain", action="store_true", help="write a Grad-CAM video, and print each block's share")
     predict.add_argument("--window", type=float, help="seconds per step of the timeline (default: 2)")
@@ -67,6 +70,7 @@ def build_parser() -> argparse.ArgumentParser:
     command("refit", "Fuse a run's features again with other mkl.* settings or blocks, into a new run.", run, settings)
     command("tables", "Reproduce Tables 1-3 of the paper: data.root=DIR data.splits=DIR.", settings)
     command("onnx", "Export a run's network to ONNX.", run, plugins).add_argument("file", type=Path, metavar="FILE")
+    deployment.add_commands(command, run, plugins)
     return parser
 
 
@@ -84,7 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     elif rest:
         options.settings += rest
     try:
-        return getattr(commands, options.command)(options) or 0
+        return (vars(options).get("function") or getattr(commands, options.command))(options) or 0
     except InputError as error:
         commands.complain(error)
     except BrokenPipeError:

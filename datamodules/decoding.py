@@ -134,7 +134,7 @@ def _converted(source: Source, image: Callable[[], np.ndarray]) -> np.ndarray:
         return image()
 
 
-def _check_size(width: int, height: int) -> None:
+def check_size(width: int, height: int) -> None:
     short, long = sorted((width, height))
     if long > MAX_SIDE or long > MAX_ASPECT * short:
         raise ValueError(
@@ -142,7 +142,7 @@ def _check_size(width: int, height: int) -> None:
         )
 
 
-def _output_size(width: int, height: int, pixel_aspect: float, short_side: int | None) -> tuple[int, int]:
+def output_size(width: int, height: int, pixel_aspect: float, short_side: int | None) -> tuple[int, int]:
     if short_side is None:
         return width, height
     shown_width = width * pixel_aspect
@@ -167,7 +167,7 @@ def _stills(source: Path | np.ndarray, fps: float | None) -> tuple[Header, Calla
     if first is None:
         raise ValueError("it holds no numbered image that can be read")
     height, width = first.shape[:2]
-    _check_size(width, height)
+    check_size(width, height)
     return Header(width, height, float(fps), count / fps), read
 
 
@@ -182,7 +182,7 @@ def _still_frames(
     header, read = _stills(source, fps)
     end = min(end, header.seconds)
     check_span(source, end - start)
-    converter = Converter(_output_size(header.width, header.height, 1, short_side))
+    converter = Converter(output_size(header.width, header.height, 1, short_side))
     for index in range(*(max(0, math.ceil((time - INSTANT) * header.fps)) for time in (start, end))):
         image = read(index)
         if image is None:
@@ -198,7 +198,7 @@ def _opened(source: Path | bytes, damaged: Callable[[str], None]) -> Iterator[Pa
     if isinstance(source, Path) and not source.is_file():
         raise ValueError("no such file")
     with closing(Packets(source, damaged)) as packets:
-        _check_size(packets.stream.width, packets.stream.height)
+        check_size(packets.stream.width, packets.stream.height)
         yield packets
 
 
@@ -209,7 +209,7 @@ def _file_frames(
         if min(end, packets.claimed_seconds()) - start > MAX_HOURS * 3600:  # a claim alone refuses nothing
             check_span(source, min(end, read_header(source).seconds) - start)
         stream = packets.stream
-        size = _output_size(stream.width, stream.height, float(stream.sample_aspect_ratio or 1), short_side)
+        size = output_size(stream.width, stream.height, float(stream.sample_aspect_ratio or 1), short_side)
         converter, orientation = Converter(size), None
         decord_images = None
         if decoder == "decord" and isinstance(source, Path) and _suits_decord(packets):
@@ -223,12 +223,12 @@ def _file_frames(
             if decord_images and orientation == Orientation():  # decord cannot mirror, and garbles some turns
                 image = partial(_resized, next(decord_images), size)
             else:
-                image = partial(_upright_rgb, frame, converter, orientation)
+                image = partial(upright_rgb, frame, converter, orientation)
             if not start or time >= start - INSTANT:
                 yield Frame(time, image)
 
 
-def _upright_rgb(frame: av.VideoFrame, converter: Converter, orientation: Orientation) -> np.ndarray:
+def upright_rgb(frame: av.VideoFrame, converter: Converter, orientation: Orientation) -> np.ndarray:
     return orientation.apply(converter.rgb(frame))
 
 

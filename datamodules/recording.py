@@ -29,7 +29,8 @@ class Recording:
     Args:
         source: a file, a folder of frames, a file's bytes, or uint8 (T, H, W, 3).
         start, end: the span in seconds.
-        header: the source's, if it is known or, for an array, to give its frame rate.
+        header: the source's, if it is known.
+        fps: the rate of an array or a folder of frames, if it is not the run's.
         folder, content: the cache that keeps the parts, and their name there. With no folder they stay in memory.
     """
 
@@ -41,16 +42,18 @@ class Recording:
         start: float = 0,
         end: float | None = None,
         header: Header | None = None,
+        fps: float | None = None,
         folder: Path | None = None,
         content: str = "",
     ) -> None:
         self.source, self.settings, self.start, self.end = source, settings, start, end
         self.folder, self.content, self._header = folder, content, header
+        self._fps = fps or settings.fps
         self.entries: dict[str, Entry] = {}
 
     @property
     def header(self) -> Header:
-        self._header = self._header or read_header(self.source, self.settings.fps)
+        self._header = self._header or read_header(self.source, self._fps)
         return self._header
 
     @cached_property
@@ -134,7 +137,7 @@ class Recording:
             short_side=side,
             start=start,
             end=None if end == np.inf else end,
-            fps=self._header.fps if self._header else self.settings.fps,
+            fps=self._header.fps if self._header else self._fps,
             damaged=lambda phrase: note.update(damage=phrase),
         ):
             still_working()

@@ -8,6 +8,7 @@ import numpy as np
 Sketch = dict[str, np.ndarray]
 Sketches = Mapping[str, Sketch]
 
+SKETCH = "(sketch)"  # a block that only helps to tell when a video is unlike the training videos
 MOMENTS = 16
 GAP = 2  # frames
 

@@ -1,6 +1,7 @@
 """What every extractor promises, and the register of their kinds."""
 
-from collections.abc import Collection, Sequence
+import shutil
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -13,7 +14,7 @@ from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.store import StoreSettings
 from actionfuse.plumbing.errors import InputError
-from actionfuse.plumbing.files import file_digest, read_arrays, value_digest, write_arrays
+from actionfuse.plumbing.files import file_digest, naming_damage, read_arrays, value_digest, write_arrays
 from actionfuse.plumbing.plugins import Registry, source_file
 
 FEATURES, LOGITS = "features.", "logits."
@@ -137,6 +138,16 @@ class Extractor:
 
     def load(self, file: Path, device: str | None) -> None:
         self.arrays = read_arrays(file)
+
+    def export(self, models: Path, target: Path, names: Mapping[str, str]) -> "Extractor":
+        """Put into the folder `target` what prediction needs of a run's `models`, and return the extractor for it.
+
+        It follows `keep_only`, with no `load`. `names` gives each block's name without the folder that it may name.
+        """
+        if file := self.file(models):
+            with naming_damage(file):
+                shutil.copyfile(file, target / file.name)
+        return self
 
     def _learnt_digest(self) -> str:
         learnt = getattr(self, "arrays", {})

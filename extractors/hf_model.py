@@ -1,5 +1,6 @@
 """A frozen video or image model of Transformers, on evenly spaced frames."""
 
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +76,14 @@ class HFExtractor(NetworkExtractor, name="hf"):
         assert isinstance(self.network.backbone, HFModel)
         write_shared(file, self.network.backbone.save, shared)
 
+    def export(self, models: Path, target: Path, names: Mapping[str, str]) -> Self:
+        stored, block = self.file(models), names[self.blocks[0]]
+        self.streams, self.source = {"rgb": block}, self.source if self.revision else Path(self.source).name
+        self.description["config"] = _nameless(self.description["config"])
+        with naming_damage(stored):
+            shutil.copyfile(stored, self.file(target))
+        return self
+
     def read_network(self, file: Path) -> Network:
         with naming_damage(file):
             return Network(HFModel(self.description, read_weights(file)), 1).eval()
@@ -98,3 +107,10 @@ class HFExtractor(NetworkExtractor, name="hf"):
         with torch.inference_mode(False):
             self.network.backbone.to(self.compute_type)
             return self.network.to(self.device).eval()
+
+
+def _nameless(config: Any) -> Any:
+    """transformers notes in a model's settings, and in those of its parts, the folder that it was read from."""
+    if not isinstance(config, dict):
+        return config
+    return {key: _nameless(value) for key, value in config.items() if key != "_name_or_path"}

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from actionfuse.backbones import Network, ResNet, TimmModel, TResNet, backbone_class
 from actionfuse.configs import ViewsConfig
@@ -69,6 +69,17 @@ class StreamExtractor(NetworkExtractor, name="streams"):
     def save(self, file: Path, shared: Path) -> None:
         write = partial(write_weights, weights=self._weights())
         write(file) if self.fine_tuned else write_shared(file, write, shared)
+
+    def export(self, models: Path, target: Path, names: Mapping[str, str]) -> Self:
+        self.load(self.file(models), "cpu")
+        write_weights(self.file(target), self._weights())  # without a stream that is not used
+        self.fine_tuned = [stream for stream in self.fine_tuned if stream in self.network_streams]
+        self.backbone |= {
+            name: Path(file).name
+            for name, file in self.backbone.items()
+            if name.endswith("weights") and isinstance(file, str)
+        }
+        return self
 
     def read_network(self, file: Path) -> Network:
         network = build_network(self.backbone, self.network_streams, self.classes, pretrained=False)

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from actionfuse.configs import MKLConfig
+from actionfuse.datamodules.sketch import SKETCH
 from actionfuse.kernels import MKLClassifier, reuse_kernels
 from actionfuse.kernels.held_out import hold_out
 from actionfuse.plumbing.errors import as_input_error
 from actionfuse.run_folder.features import Features
 
 UNSURE_RATE = 0.05
-SKETCH = "(sketch)"  # a block that only helps to tell when a video is unlike the training videos
 
 
 @dataclass

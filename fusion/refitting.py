@@ -16,6 +16,7 @@ from actionfuse.run_folder.run import Run
 
 def refit(source: Run, arguments: Sequence[str]) -> Run:
     """`arguments` may set `mkl.*`, `blocks` and `output_dir`. No network is loaded, and `source` is not changed."""
+    source.check_whole()
     for argument in arguments:
         if not argument.lstrip("+").startswith(("mkl.", "mkl=", "blocks=", "output_dir=")):
             raise InputError(f"A refit can change mkl.*, blocks and output_dir, but not {argument}")

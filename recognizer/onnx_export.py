@@ -17,6 +17,8 @@ from actionfuse.plumbing.files import atomic
 from actionfuse.recognizer.networks import clip_format, open_streams
 from actionfuse.run_folder.run import Run
 
+INSTEAD = "For a small copy of the run that gives its labels, use: actionfuse export RUN DIR"
+
 
 class _Flat(nn.Module):
     """Tensors in, tensors out: per stream its features and, if it was fine-tuned, its logits."""
@@ -30,7 +32,12 @@ class _Flat(nn.Module):
         return [getattr(result[stream], name).mean(1) for stream in self.network.streams for name in self.outputs]
 
 
-def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> None:
+def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> str:
+    """Returns what the graph does and does not hold, in words."""
+    if not run.settings_of("streams"):
+        raise InputError(
+            f"ONNX holds only a run's own network, the blocks rgb and flow, and this run has neither. {INSTEAD}"
+        )
     if not find_spec("onnxscript"):
         raise InputError("ONNX export needs two more packages: pip install onnx onnxscript")
     streams = open_streams(run, plugins)
@@ -66,6 +73,24 @@ def export_onnx(run: Run, file: Path, plugins: Sequence[str | Path] = ()) -> Non
             "value": f"{NO_MOTION} + {NO_MOTION - 1} / {FLOW_BOUND} * pixels at short side {REFERENCE_SIDE}, 1-255",
         },
     }
-    program.model.metadata_props.update(classes=json.dumps(run.record.classes), preprocessing=json.dumps(preprocessing))
+    contents = _contents(run, form.streams, has_logits="logits" in outputs)
+    texts = {"classes": json.dumps(run.record.classes), "preprocessing": json.dumps(preprocessing)}
+    program.model.metadata_props.update(texts, contents=contents)
     with atomic(file) as partial:
         program.save(partial, external_data=False)
+    return contents
+
+
+def _contents(run: Run, streams: Sequence[str], *, has_logits: bool) -> str:
+    others = [block for block in run.metrics.get("blocks_used", run.record.blocks) if block not in streams]
+    lacking = ["decoding", "the choice of frames", *["optical flow"] * ("flow" in streams)]
+    lacking += [f"the block {block}" for block in others]
+    gives = (
+        "features and each stream's own logits. The run's labels come from the fused classifier, and can differ"
+        if has_logits
+        else "features only. It was not fine-tuned, so the graph cannot classify"
+    )
+    return (
+        f"It holds the network ({' and '.join(streams)}), which gives {gives}.\n"
+        f"It does not hold {', '.join(lacking)} or the fused classifier.\n{INSTEAD}"
+    )

@@ -1,6 +1,7 @@
 """Labels for raw videos, from a run folder alone."""
 
 import logging
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,19 +13,19 @@ import numpy as np
 
 from actionfuse.configs import InputError
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.decoding import UnreadableVideo
+from actionfuse.datamodules.decoding import Header, UnreadableVideo, name_of
 from actionfuse.datamodules.recording import Recording
-from actionfuse.datamodules.sketch import sketch_vector
+from actionfuse.datamodules.sketch import SKETCH, sketch_vector
 from actionfuse.extractors.base import FEATURES, Extractor
 from actionfuse.extractors.feature_cache import checked
 from actionfuse.extractors.table import TableExtractor
-from actionfuse.fusion.fitting import SKETCH
-from actionfuse.kernels import MKLClassifier
 from actionfuse.plumbing.errors import as_input_error, unknown
 from actionfuse.plumbing.files import naming_damage
 from actionfuse.plumbing.plugins import load_plugins
 from actionfuse.plumbing.progress import progress_bar
-from actionfuse.recognizer.reading import Reader
+from actionfuse.recognizer.live import events, keeping_up, windows_of
+from actionfuse.recognizer.live_sources import Feed, LiveSource
+from actionfuse.recognizer.reading import AnyVideo, Reader, as_source
 from actionfuse.recognizer.timeline import Segment, merged, windows
 from actionfuse.run_folder.features import named
 from actionfuse.run_folder.run import Run
@@ -58,6 +59,9 @@ class Recognizer:
         self, run: Run, plugins: Sequence[str | Path], features: Mapping[str, str | Path], device: str | None
     ) -> None:
         self.run, self.classes, self.device = run, run.record.classes, device
+        self._reader, self._turn = Reader(run.store_settings), threading.Lock()
+        from actionfuse.kernels import MKLClassifier  # slow to import, so the reader's process starts meanwhile
+
         with naming_damage(run.classifier_file):
             self._classifier = MKLClassifier.load(run.classifier_file)
         with as_input_error():
@@ -66,10 +70,13 @@ class Recognizer:
             raise unknown("features block", name, run.config.features)
         self.extractors = run.extractors(self._classifier.blocks_needed_)
         for extractor in self.extractors:
-            self._open(extractor, features)
+            self._prepare(extractor, features)
         self.parts = {part for extractor in self.extractors for part in extractor.parts}
         self.parts |= {"sketch"} if SKETCH in self._classifier.blocks_needed_ or not self.parts else set()
-        self._reader = Reader()
+        self._reader.warm_up(self.parts)
+        for extractor in self.extractors:
+            if file := extractor.file(run.models):
+                extractor.load(file, device)
 
     @classmethod
     def load(
@@ -89,24 +96,31 @@ class Recognizer:
         """
         return cls(Run.open(run), plugins, features or {}, device)
 
-    def predict(self, video: str | Path, *, start: float = 0, end: float | None = None) -> Prediction:
-        """One label for the video, or for its part from `start` to `end` seconds."""
-        with self.recording(video, start, end) as recording:
+    def predict(
+        self, video: AnyVideo, *, fps: float | None = None, start: float = 0, end: float | None = None
+    ) -> Prediction:
+        """One label for the video. Several threads may call this at once.
+
+        Args:
+            video: a path, a file's bytes, a binary file object, or uint8 RGB (T, H, W, 3).
+            fps: the frame rate of an array or a folder of frames, by default the run's. A file has its own.
+            start, end: the part to label, in seconds.
+        """
+        with self.recording(video, start, end, fps=fps) as recording:
             return self._predicted(recording)
 
-    def predict_many(self, videos: Iterable[str | Path]) -> Iterator[Prediction | UnreadableVideo]:
-        """In order and on all cores. A video that cannot be read gives its error, and the others go on."""
-        recordings = (Recording(Path(video), self.run.store_settings) for video in videos)
+    def predict_many(
+        self, videos: Iterable[AnyVideo], *, fps: float | None = None
+    ) -> Iterator[Prediction | UnreadableVideo]:
+        """As `predict`, in order and on all cores. A video that cannot be read gives its error; the others go on."""
+        recordings = (self._asked(video, fps) for video in videos)
         for read in self._reader.read(recordings, self.parts):
             yield read if isinstance(read, UnreadableVideo) else self._predicted(read)
 
-    def timeline(self, video: str | Path, *, window: float = 2.0, threshold: float = 0.5) -> list[Segment]:
+    def timeline(self, video: AnyVideo, *, window: float = 2.0, threshold: float = 0.5) -> list[Segment]:
         """Label each `window` seconds on their own, and join neighbours that agree."""
-        if not 0 < window <= LONGEST_WINDOW or not 0 <= threshold <= 1:
-            raise InputError(f"The window must be above 0 and at most {LONGEST_WINDOW} s, the threshold from 0 to 1.")
-        if any(isinstance(extractor, TableExtractor) for extractor in self.extractors):
-            raise InputError("This run uses features given per video, so it cannot label parts of one.")
-        path, settings = Path(video), self.run.store_settings
+        self._check_windows(window, threshold)
+        path, settings = as_source(video), self.run.store_settings
         header = self._reader.header(path, settings.fps)
         spans = windows(header.seconds, max(window, 2 / min(header.fps, settings.fps)))
         recordings = (Recording(path, settings, start=start, end=end, header=header) for start, end in spans)
@@ -117,17 +131,46 @@ class Recognizer:
                     failures.append(read)
                     segments.append(Segment(*span, None, 0.0))
                 else:
-                    prediction = self._predicted(read, note_damage=False)
-                    best = prediction.probabilities[prediction.label]
-                    segments.append(
-                        Segment(*span, None if prediction.unsure or best < threshold else prediction.label, best)
-                    )
+                    segments.append(Segment(*span, *self._sure_label(read, threshold)))
                 bar.update()
         if len(failures) == len(spans):
             raise failures[0]
         if damage := header.damage or (failures and f"{len(failures)} windows could not be read"):
-            log.warning("%s: %s", path, damage)
+            log.warning("%s: %s", name_of(path), damage)
         return merged(segments)
+
+    def stream(
+        self,
+        frames: LiveSource,
+        *,
+        fps: float | None = None,
+        window: float = 2.0,
+        threshold: float = 0.5,
+        live: bool | None = None,
+        reconnect: float = 60,
+    ) -> Iterator[Segment]:
+        """Events as they end, in seconds since the first frame. `window` and `threshold` are as in `timeline`.
+
+        Args:
+            frames: an iterable of uint8 RGB (H, W, 3), a camera's number, an RTSP or HTTP URL, a path, or "-" for
+                standard input.
+            fps: the rate of an iterable. For a URL or "-" it replaces the stream's own times.
+            live: whether to drop windows rather than fall behind. By default so for a camera, a URL and "-".
+            reconnect: for how many seconds to wait for a camera or a URL after a break. With 0 a break is the end.
+        """
+        self._check_windows(window, threshold)
+        settings = self.run.store_settings
+        feed = Feed(frames, fps, max(map(settings.decoded_side, self.parts)), reconnect)
+
+        def label(images: np.ndarray, rate: float) -> tuple[str | None, float]:
+            return self._sure_label(self._asked(images, rate).compute(self.parts), threshold)
+
+        cut = windows_of(feed, window, settings.fps)
+        return events(keeping_up(cut, feed) if (feed.is_live if live is None else live) else cut, label)
+
+    def header(self, video: AnyVideo) -> Header:
+        """The video's size, rate and length, which are known without decoding it."""
+        return self._reader.header(as_source(video), self.run.store_settings.fps)
 
     def explain(self, video: str | Path, output: str | Path) -> Prediction:
         """Predict, and write the video to `output` with Grad-CAM over each stream, or else over a frozen model."""
@@ -155,11 +198,15 @@ class Recognizer:
 
     @contextmanager
     def recording(
-        self, video: str | Path, start: float = 0, end: float | None = None, more: Collection[str] = ()
+        self,
+        video: AnyVideo,
+        start: float = 0,
+        end: float | None = None,
+        more: Collection[str] = (),
+        fps: float | None = None,
     ) -> Iterator[Recording]:
         """With the parts that the classifier needs, and `more`."""
-        asked = Recording(Path(video), self.run.store_settings, start=start, end=end)
-        for read in self._reader.read([asked], {*self.parts, *more}):
+        for read in self._reader.read([self._asked(video, fps, start, end)], {*self.parts, *more}):
             if isinstance(read, UnreadableVideo):
                 raise read
             yield read
@@ -181,13 +228,30 @@ class Recognizer:
             predictions.append(Prediction(self.classes[best], by_class, shares, bool(unsure[row])))
         return predictions
 
+    def _asked(self, video: AnyVideo, fps: float | None, start: float = 0, end: float | None = None) -> Recording:
+        if not (fps is None or 0 < fps < np.inf):
+            raise InputError(f"fps must be a number above 0, not {fps}.")
+        return Recording(as_source(video), self.run.store_settings, start=start, end=end, fps=fps)
+
+    def _check_windows(self, window: float, threshold: float) -> None:
+        if not 0 < window <= LONGEST_WINDOW or not 0 <= threshold <= 1:
+            raise InputError(f"The window must be above 0 and at most {LONGEST_WINDOW} s, the threshold from 0 to 1.")
+        if any(isinstance(extractor, TableExtractor) for extractor in self.extractors):
+            raise InputError("This run uses features given per video, so it cannot label parts of one.")
+
+    def _sure_label(self, window: Recording, threshold: float) -> tuple[str | None, float]:
+        prediction = self._predicted(window, note_damage=False)
+        best = prediction.probabilities[prediction.label]
+        return None if prediction.unsure or best < threshold else prediction.label, best
+
     def _predicted(self, recording: Recording, *, note_damage: bool = True) -> Prediction:
         if note_damage and (damage := recording.damage(self.parts)):
-            log.warning("%s: %s", recording.source, damage)
-        outputs = {name: row[None] for each in self.extractors for name, row in each.extract(recording).items()}
-        return self.classify(named(checked(outputs, "this video"), FEATURES), [recording])[0]
+            log.warning("%s: %s", name_of(recording.source), damage)
+        with self._turn:  # not every extractor allows threads, and a network uses all cores anyway
+            outputs = {name: row[None] for each in self.extractors for name, row in each.extract(recording).items()}
+            return self.classify(named(checked(outputs, "this video"), FEATURES), [recording])[0]
 
-    def _open(self, extractor: Extractor, features: Mapping[str, str | Path]) -> None:
+    def _prepare(self, extractor: Extractor, features: Mapping[str, str | Path]) -> None:
         if isinstance(extractor, TableExtractor):
             if (name := extractor.block) not in features:
                 raise InputError(
@@ -199,5 +263,3 @@ class Recognizer:
 
             check_backbone(self.run)
         extractor.keep_only(self._classifier.blocks_needed_)
-        if file := extractor.file(self.run.models):
-            extractor.load(file, self.device)

@@ -63,6 +63,7 @@ def features_file(run: Run, extractor: Extractor) -> Path:
 def read_features(folder: str | Path) -> Features:
     """All that a run has exported."""
     run = Run(folder)
+    run.check_whole()
     outputs: Outputs = {}
     traits: dict[str, Traits] = {}
     for path in sorted(run.features.glob("[!.]*.npz")):

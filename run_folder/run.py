@@ -72,6 +72,14 @@ class Run:
     def finished(self) -> bool:
         return self.metrics_file.exists() and self.report_file.exists()
 
+    def check_whole(self) -> None:
+        """Refuse an export, for work that needs the features of the training videos."""
+        if self.metrics_file.exists() and self.metrics.get("exported"):
+            raise InputError(
+                f"{self.folder} is an export, which keeps nothing of the training videos. "
+                "For this, use the run that it was exported from."
+            )
+
     @property
     def store_settings(self) -> StoreSettings:
         return StoreSettings(**self.record.store)

@@ -155,7 +155,8 @@ def test_own_features_join_the_fusion_by_path(fit, actions, tmp_path):
 
 def test_onnx_agrees_with_pytorch_at_two_batch_sizes(finished, recognizer, command, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    command("onnx", finished.folder, tmp_path / "net.onnx")
+    said = command("onnx", finished.folder, tmp_path / "net.onnx")
+    assert "each stream's own logits" in said and "optical flow, the block idt or the fused classifier" in said
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["rise", "sink"]
     for batch in (1, 3):

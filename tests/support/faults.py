@@ -3,6 +3,7 @@
 import os
 import time
 
+from actionfuse.datamodules.decoding import read_header
 from actionfuse.datamodules.isolation import still_working
 
 
@@ -13,3 +14,9 @@ def read(path):
         still_working(0.2)
         time.sleep(60)
     return path.name
+
+
+def header_or_crash(source, fps):
+    if source == b"crash":
+        os._exit(139)
+    return read_header(source, fps)
