@@ -67,16 +67,17 @@ class Feed:
             seen = self._last_seen
             with closing(self._stretch()) as frames:
                 yield frames
-            if self._began is None or (self._problem and not (self._can_resume and self.patience)):
+            if self._began is None or (self._problem and not self._can_resume):
                 raise UnreadableVideo(self.name, self._problem or "it gives no frames")
-            if not (self._can_resume and self.patience):
+            if not self._can_resume:
                 return
             if self._last_seen > seen:
-                log.warning("%s: %s after %.1f s. Reconnecting.", self.name, self._problem or "it broke off", self._end)
+                plan = "Reconnecting" if self.patience else "Stopping"
+                log.warning("%s: %s after %.1f s. %s.", self.name, self._problem or "it broke off", self._end, plan)
                 wait, deadline = FIRST_WAIT, time.monotonic() + self.patience
             elif time.monotonic() >= deadline:
                 raise UnreadableVideo(self.name, f"it did not come back within {self.patience:g} s")
-            if self.stop.wait(min(wait, self.patience)):
+            if not self.patience or self.stop.wait(min(wait, self.patience)):
                 return
             wait = min(2 * wait, LONGEST_WAIT)
 

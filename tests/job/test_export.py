@@ -4,8 +4,11 @@ from pathlib import Path
 
 import pytest
 from jobs import PLUGIN
-from safetensors import safe_open
+from safetensors.numpy import load_file
 
+from actionfuse.extractors.network import build_network
+from actionfuse.extractors.streams import StreamExtractor
+from actionfuse.extractors.weights import write_weights
 from actionfuse.recognizer import Recognizer, Run
 
 STORED = Path(__file__).with_name("stored_run")
@@ -28,11 +31,20 @@ def test_an_export_holds_only_the_blocks_in_use_and_predicts_as_its_run(finished
     assert answer(small, video) == expected
     held = files(small)
     assert set(held) == {"run.json", "metrics.json", "classifier.safetensors", "models/network.safetensors"}
-    assert not [key for key in safe_open(small / "models/network.safetensors", "numpy").keys() if "flow" in key]  # noqa: SIM118
     for private in (tmp_path.parent, PLUGIN.parent, "rise/0.mp4"):
         assert not any(str(private).encode() in content for content in held.values())
     assert "of these videos were used to train" in command("evaluate", small, actions)
     assert "is not empty" in command("export", finished.folder, small, status=1) and files(small) == held
+
+
+def test_a_stream_that_is_not_used_and_the_path_of_the_first_weights_are_left_out(tmp_path):
+    backbone, both = {"name": "timm", "model": "test_resnet", "weights": "/private/first.pt"}, ["rgb", "flow"]
+    extractor = StreamExtractor(backbone, both, both, both, 2, {}, None)
+    write_weights(extractor.file(tmp_path), build_network(backbone, both, 2, pretrained=False).state_dict())
+    extractor.keep_only(["flow"])
+    settings = extractor.export(tmp_path, tmp_path / "small", {}).settings()
+    StreamExtractor(**settings).load(file := extractor.file(tmp_path / "small"), "cpu")
+    assert "private" not in str(settings) and not any("rgb" in key for key in load_file(file))
 
 
 def test_an_export_says_what_it_cannot_do(actions, command, tmp_path):

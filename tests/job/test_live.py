@@ -1,4 +1,5 @@
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -16,7 +17,8 @@ from videos import action, encode
 
 from actionfuse.configs import InputError
 from actionfuse.datamodules import read_video
-from actionfuse.recognizer import Recognizer, live, live_sources
+from actionfuse.kernels import MKLClassifier
+from actionfuse.recognizer import Recognizer, Run, live, live_sources
 from actionfuse.recognizer.live_sources import Feed
 
 WINDOW = 2 / 3
@@ -25,8 +27,18 @@ EVENTS = [("rise", 0, 2), ("sink", 2, 4)]
 
 
 @pytest.fixture(scope="module")
-def recognizer(finished):
-    return Recognizer.load(finished.folder, plugins=[PLUGIN], device="cpu")
+def sure_run(finished, tmp_path_factory):
+    """It is never unsure, as a run of 22 videos otherwise is of some of these windows."""
+    run = Run(shutil.copytree(finished.folder, tmp_path_factory.mktemp("sure") / "run"))
+    classifier = MKLClassifier.load(run.classifier_file)
+    classifier.novelty_ = None
+    classifier.save(run.classifier_file)
+    return run.folder
+
+
+@pytest.fixture(scope="module")
+def recognizer(sure_run):
+    return Recognizer.load(sure_run, plugins=[PLUGIN], device="cpu")
 
 
 @pytest.fixture(scope="module")
@@ -70,13 +82,12 @@ def test_an_http_stream_is_resumed_after_a_break_and_given_up_in_the_end(recogni
     assert caplog.text.count("Reconnecting") == 2 and "secret" not in caplog.text + str(error.value)
 
 
-def test_a_stream_that_falls_silent_counts_as_broken(recognizer, clip, monkeypatch):
+def test_a_stream_that_falls_silent_counts_as_broken(recognizer, clip, monkeypatch, caplog):
     monkeypatch.setattr(live_sources, "SILENCE", 0.5)
-    found, send = [], http(clip.read_bytes())
+    send = http(clip.read_bytes())
     with served(lambda reader, writer: (send(reader, writer), reader.read())) as address:
-        with pytest.raises(InputError, match="sends nothing"):
-            found.extend(recognizer.stream(f"http://{address}/", window=WINDOW, reconnect=0))
-    assert [event.label for event in found] == ["rise", "sink"]
+        found = list(recognizer.stream(f"http://{address}/", window=WINDOW, reconnect=0))
+    assert [event.label for event in found] == ["rise", "sink"] and "sends nothing" in caplog.text
 
 
 def test_a_file_on_a_server_is_not_played_again(recognizer, clip, caplog):
@@ -116,9 +127,10 @@ def test_a_camera_is_timed_by_the_clock_and_released(recognizer, monkeypatch):
     assert brief(recognizer.stream("3", window=WINDOW, reconnect=0)) == EVENTS and Camera.released
 
 
-def test_watch_reads_standard_input(finished, clip):
-    code = "from actionfuse.recognizer import live; live.MOST_WAITING = 9; from actionfuse.cli.main import main; exit(main())"
-    command = [sys.executable, "-c", code, "watch", finished.folder, "-", "--json", "--plugin", PLUGIN]
+def test_watch_reads_standard_input(sure_run, clip):
+    code = "from actionfuse.recognizer import live; live.MOST_WAITING = 9\n"
+    code += "from actionfuse.cli.main import main; exit(main())"
+    command = [sys.executable, "-c", code, "watch", sure_run, "-", "--json", "--plugin", PLUGIN]
     result = subprocess.run([*command, f"--window={WINDOW}"], input=clip.read_bytes(), capture_output=True, timeout=120)
     assert result.returncode == 0, result.stderr
     lines = [json.loads(line) for line in result.stdout.splitlines()]

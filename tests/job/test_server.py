@@ -68,9 +68,8 @@ def ask(port, body=None, path="/predict", **headers):
 def begun(port, length):
     """An upload that has sent its headers."""
     sender = socket.create_connection(("127.0.0.1", port), timeout=60)
-    sender.sendall(
-        f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: {FORM['Content-Type']}\r\n{length}\r\n\r\n".encode()
-    )
+    lines = ["POST /predict HTTP/1.1", "Host: localhost", f"Content-Type: {FORM['Content-Type']}", length, "\r\n"]
+    sender.sendall("\r\n".join(lines).encode())
     return sender
 
 
