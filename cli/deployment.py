@@ -47,14 +47,11 @@ def watch(options: Namespace) -> None:
         raise InputError("Pipe a video into standard input, as in: ffmpeg -i ... -f mpegts - | actionfuse watch RUN -")
     steps = {name: getattr(options, name) for name in ("fps", "window", "threshold", "reconnect")}
     events = load_recognizer(options).stream(options.source, **steps)
-    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the last event is printed too
+    signal.signal(signal.SIGTERM, _interrupt)
     print("Watching. An event is printed when it ends; Ctrl-C stops.", file=sys.stderr)
-    try:
-        for event in events:
-            text = f"{event.start:7.1f} - {event.end:7.1f} s  {event.label or 'unsure'} ({event.probability:.0%})"
-            print(json.dumps(asdict(event)) if options.json else text, flush=True)
-    finally:
-        signal.signal(signal.SIGTERM, usual)
+    for event in events:
+        text = f"{event.start:7.1f} - {event.end:7.1f} s  {event.label or 'unsure'} ({event.probability:.0%})"
+        print(json.dumps(asdict(event)) if options.json else text, flush=True)
 
 
 def serve(options: Namespace) -> None:
@@ -78,6 +75,7 @@ def serve(options: Namespace) -> None:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer's body waits 40 ms
         limits = Limits(options.max_mb, options.max_minutes, options.queue)
         app = create_app(load_recognizer(options), token=token, limits=limits)
+        signal.signal(signal.SIGTERM, _interrupt)
         print(f"Serving at http://{f'[{host}]' if is_v6 else host}:{listener.getsockname()[1]}", flush=True)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
@@ -92,3 +90,9 @@ def export(options: Namespace) -> None:
     extras += [word for name in small.config.features for word in ("--features", f"{name}=FILE")]
     print(f"Wrote {options.folder}: {size / 1e6:.1f} MB, with the blocks {', '.join(small.record.blocks)}.")
     print(f"To label a video: {shlex.join(['actionfuse', 'predict', str(options.folder), 'VIDEO', *extras])}")
+
+
+def _interrupt(*_: object) -> None:
+    """Stop as on Ctrl-C, so that the last event is printed and the workers are shut down."""
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # `timeout` sends it twice
+    raise KeyboardInterrupt

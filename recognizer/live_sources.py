@@ -23,7 +23,7 @@ from actionfuse.plumbing.errors import InputError
 SCHEMES = ("rtsp://", "rtsps://", "http://", "https://")
 # A playlist from the network may name no local file.
 NETWORK = {"protocol_whitelist": "http,https,tcp,tls,rtp,crypto", "rtsp_transport": "tcp"}
-PIPE = {"protocol_whitelist": "pipe"}
+STANDARD_INPUT, PIPE = "fd:", {"protocol_whitelist": "fd"}  # unlike pipe:, it can seek in a redirected file
 SILENCE = 10  # seconds without data that count as a break
 FIRST_WAIT, LONGEST_WAIT = 0.25, 5  # seconds between attempts to connect
 
@@ -46,6 +46,7 @@ class Feed:
             raise InputError("The frame rate must be above 0, and the time to reconnect at least 0.")
         self.fps, self.side, self.patience, self.stop = fps, side, patience, Event()
         self.is_live = self._can_resume = True
+        self._hint = ""
         self._open: Callable[[], Frames]
         if isinstance(source, int) or (isinstance(source, str) and re.fullmatch(r"(/dev/video)?[0-9]+", source)):
             number = int(str(source).removeprefix("/dev/video"))
@@ -54,7 +55,8 @@ class Feed:
             self.name = re.sub(r"(?<=://).*@", "", source).partition("?")[0]  # without its password
             self._open = partial(self._demuxed, source, NETWORK)
         elif isinstance(source, str) and source == "-":
-            self.name, self._open, self._can_resume = "standard input", partial(self._demuxed, "pipe:0", PIPE), False
+            self.name, self._open = "standard input", partial(self._demuxed, STANDARD_INPUT, PIPE)
+            self._can_resume, self._hint = False, ". A pipe needs a format such as MPEG-TS or Matroska, not plain MP4"
         else:
             self.is_live = self._can_resume = False
             self.name, self._open = self._recorded(source)
@@ -68,7 +70,7 @@ class Feed:
             with closing(self._stretch()) as frames:
                 yield frames
             if self._began is None or (self._problem and not self._can_resume):
-                raise UnreadableVideo(self.name, self._problem or "it gives no frames")
+                raise UnreadableVideo(self.name, (self._problem or "it gives no frames") + self._hint)
             if not self._can_resume:
                 return
             if self._last_seen > seen:
@@ -136,7 +138,7 @@ class Feed:
 
     def _demuxed(self, address: str, options: dict[str, str]) -> Frames:
         options = options | {"analyzeduration": "1000000"}  # by default FFmpeg looks at 5 s before it gives a frame
-        timeout = None if address == "pipe:0" else SILENCE
+        timeout = None if address == STANDARD_INPUT else SILENCE
         with av.open(address, options=options, timeout=timeout, metadata_errors="ignore") as container:
             stream, kind = container.streams.best("video"), container.format.name
             if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
