@@ -13,8 +13,10 @@ from actionfuse.kernels.storage import read_state, write_state
 from actionfuse.plumbing.errors import InputError, as_input_error
 from actionfuse.plumbing.files import naming_damage, write_json
 from actionfuse.plumbing.plugins import load_plugins
+from actionfuse.run_folder.identity import DATA_PLACES, PLACES
 from actionfuse.run_folder.run import Run
 
+TRAINING_ONLY = (*PLACES, "backbone", "stages", "train", "trainer", "mkl")
 SCORES = ("n_test", "final", "interval", "balanced_accuracy", "chance", "per_class")
 
 
@@ -62,8 +64,13 @@ def _placeless(block: str) -> str:
 
 
 def _settings(config: Mapping[str, Any], blocks: Sequence[str]) -> dict[str, Any]:
-    """Prediction reads only the names of the plugins and feature files. Each extractor has its own settings."""
-    return {
+    """Without all that can hold a path. Each extractor has its own settings, so prediction misses none of it."""
+    return {name: value for name, value in config.items() if name not in TRAINING_ONLY} | {
+        "data": {
+            name: value
+            for name, value in config["data"].items()
+            if name not in (*DATA_PLACES, "split", "group_pattern")
+        },
         "blocks": [block for block in blocks if block not in config["features"]],
         "features": {name: PurePath(file).name for name, file in config["features"].items() if name in blocks},
         "plugins": [PurePath(file).name for file in config["plugins"]],

@@ -20,6 +20,8 @@ Answers = dict[tuple[str, str], tuple[bool, str]]  # by content and label: wheth
 
 def compare(runs: Sequence[Run]) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
+    for run in runs:
+        run.check_whole()
     first = _answers(runs[0])
     for run in runs:
         metrics = run.metrics

@@ -74,7 +74,7 @@ class Run:
         return self.metrics_file.exists() and self.report_file.exists()
 
     def check_whole(self) -> None:
-        """Refuse an export, for work that needs the features of the training videos."""
+        """Refuse an export, for work that needs its videos' features or scores."""
         if self.metrics_file.exists() and self.metrics.get("exported"):
             raise InputError(
                 f"{self.folder} is an export, which keeps nothing of the training videos. "

@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from hub_models import save_model
 from jobs import PLUGIN
 from safetensors.numpy import load_file
 
@@ -53,6 +54,7 @@ def test_an_export_says_what_it_cannot_do(actions, command, tmp_path):
     command("export", STORED / "format_1_frozen", small, "--plugin", PLUGIN)
     for arguments in (["review", small], ["refit", small], ["predict", small, actions / "rise/0.mp4", "--explain"]):
         assert "use the run that it was exported from" in command(*arguments, status=1)
+    assert "is an export" in command("compare", STORED / "format_1", small, status=1)
     assert list(tmp_path.iterdir()) == [small] and not (small / "explanations").exists()
 
 
@@ -64,12 +66,7 @@ def test_an_old_run_with_every_kind_of_block_can_be_exported(command, tmp_path):
 
 
 def test_a_model_from_a_folder_loses_its_path(fit, actions, command, tmp_path):
-    import torch
-    from transformers import ViTConfig, ViTModel
-
-    torch.manual_seed(0)
-    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-    ViTModel(ViTConfig(**sizes, image_size=32)).save_pretrained(tmp_path / "private/vit")
+    save_model("vit", tmp_path / "private/vit")
     run, small, video = fit(f"blocks=[hf:{tmp_path}/private/vit]"), tmp_path / "small", actions / "sink/1.mp4"
     command("export", run.folder, small)
     assert not any("private" in name or b"private" in content for name, content in files(small).items())

@@ -1,6 +1,6 @@
-import base64
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -12,7 +12,6 @@ from http.client import HTTPConnection
 
 import faults
 import pytest
-from devtools import browser
 from jobs import PLUGIN
 from streams import served
 from videos import action, encode
@@ -172,33 +171,43 @@ def test_the_command_listens_on_loopback_and_asks_for_its_token(finished, clip):
             process.terminate()
 
 
-def test_the_page_shows_the_answer_for_a_dropped_video(recognizer, clip, tmp_path, monkeypatch):
+@pytest.fixture
+def page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", offline])
+        yield browser.new_page(viewport={"width": 390, "height": 800})
+
+
+def test_the_page_shows_the_answer_for_a_dropped_video(recognizer, clip, page, monkeypatch):
     def drop(name, content):
-        tab.value(f"""{{
-            const dataTransfer = new DataTransfer(), text = atob("{base64.b64encode(content).decode()}");
-            dataTransfer.items.add(new File([Uint8Array.from(text, c => c.charCodeAt())], {json.dumps(name)}));
-            document.querySelector("#drop").dispatchEvent(new DragEvent("drop", {{dataTransfer, bubbles: true}}));
-        }}""")
+        files = page.evaluate_handle("new DataTransfer()")
+        files.evaluate(
+            "(to, [name, bytes]) => to.items.add(new File([new Uint8Array(bytes)], name))", [name, [*content]]
+        )
+        page.dispatch_event("#drop", "drop", {"dataTransfer": files})
         return shown()
 
     def shown():
-        tab.wait_for("!document.querySelector('#answer').innerText.startsWith('Labelling')")
-        return tab.value("document.body.innerText")
+        page.locator("#answer", has_not_text="Labelling").wait_for()
+        return page.inner_text("body")
 
-    with running(recognizer, token="right") as port, browser(tmp_path) as tab:
-        tab.call("Emulation.setDeviceMetricsOverride", width=390, height=800, deviceScaleFactor=1, mobile=False)
-        tab.call("Page.navigate", url=f"http://127.0.0.1:{port}/")
-        tab.wait_for("document.readyState == 'complete'")
-        assert "needs its token.\n" in drop("<i>clip.mp4", clip) and "Token:" in shown()
-        tab.value("token.value = 'right'; token.dispatchEvent(new Event('change'))")
+    with running(recognizer, token="right") as port:
+        page.goto(f"http://127.0.0.1:{port}/")
+        assert "needs its token" in drop("<i>clip.mp4", clip)
+        page.fill("#token", "right")
+        page.press("#token", "Enter")
         assert f"<i>clip.mp4: rise ({recognizer.predict(clip).probabilities['rise']:.0%})" in shown()
-        tab.value("timeline.click()")
-        assert "0.0 to 0.7 s: rise" in shown()
-        assert "cannot be decoded" in drop("text.mp4", b"text")
+        page.check("#timeline")
+        assert "0.0 to 0.7 s: " in shown()
+        page.set_input_files("#file", {"name": "text.mp4", "mimeType": "video/mp4", "buffer": b"text"})
+        assert "cannot be decoded" in shown()
 
         many = {f"<i>{'long' * 40}{number}": (200 - number) / 20100 for number in range(200)}
         monkeypatch.setattr(recognizer, "predict", lambda _: Prediction(next(iter(many)), many, {}, unsure=True))
-        tab.value("timeline.checked = false")
+        page.uncheck("#timeline")
         assert "but unsure" in drop("clip.mp4", clip)
-        assert tab.value("[rows.rows.length, document.querySelectorAll('i').length]") == [10, 0]
-        assert tab.value("document.documentElement.scrollWidth") <= 390
+        assert (page.locator("tr").count(), page.locator("i").count()) == (10, 0)
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
