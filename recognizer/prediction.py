@@ -1,8 +1,8 @@
 """Labels for raw videos, from a run folder alone."""
 
 import logging
-import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from actionfuse.configs import InputError
 from actionfuse.datamodules.catalog import Video
@@ -59,7 +60,7 @@ class Recognizer:
         self, run: Run, plugins: Sequence[str | Path], features: Mapping[str, str | Path], device: str | None
     ) -> None:
         self.run, self.classes, self.device = run, run.record.classes, device
-        self._reader, self._turn = Reader(run.store_settings), threading.Lock()
+        self._reader = Reader(run.store_settings)
         from actionfuse.kernels import MKLClassifier  # slow to import, so the reader's process starts meanwhile
 
         with naming_damage(run.classifier_file):
@@ -77,6 +78,8 @@ class Recognizer:
         for extractor in self.extractors:
             if file := extractor.file(run.models):
                 extractor.load(file, device)
+        # Not every extractor allows threads, and torch would start a pool of its own for each that called it.
+        self._model_thread, self._pools = ThreadPoolExecutor(1), ThreadpoolController()
 
     @classmethod
     def load(
@@ -247,7 +250,10 @@ class Recognizer:
     def _predicted(self, recording: Recording, *, note_damage: bool = True) -> Prediction:
         if note_damage and (damage := recording.damage(self.parts)):
             log.warning("%s: %s", name_of(recording.source), damage)
-        with self._turn:  # not every extractor allows threads, and a network uses all cores anyway
+        return self._model_thread.submit(self._applied, recording).result()
+
+    def _applied(self, recording: Recording) -> Prediction:
+        with self._pools.limit(limits=1, user_api="blas"):  # its idle threads would spin on the networks' cores
             outputs = {name: row[None] for each in self.extractors for name, row in each.extract(recording).items()}
             return self.classify(named(checked(outputs, "this video"), FEATURES), [recording])[0]
 
