@@ -1,6 +1,7 @@
 """Labels for raw videos, from a run folder alone."""
 
 import logging
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -60,6 +61,8 @@ class Recognizer:
         self, run: Run, plugins: Sequence[str | Path], features: Mapping[str, str | Path], device: str | None
     ) -> None:
         self.run, self.classes, self.device = run, run.record.classes, device
+        # Read when torch is imported. Its idle threads would otherwise spin on the cores that decode.
+        os.environ.setdefault("GOMP_SPINCOUNT", "10000")
         self._reader = Reader(run.store_settings)
         from actionfuse.kernels import MKLClassifier  # slow to import, so the reader's process starts meanwhile
 
