@@ -1,5 +1,6 @@
 """One function per command. Each imports what it needs itself, so that help and typos never wait for torch."""
 
+import gc
 import json
 import shlex
 import sys
@@ -96,20 +97,21 @@ def tables(options: Namespace) -> None:
 
 def predict(options: Namespace) -> int:
     """An unreadable video is reported and the rest are labelled; the exit status then is 1."""
-    from actionfuse.cli import timelines
     from actionfuse.datamodules import UnreadableVideo
     from actionfuse.datamodules.catalog import Video, find_videos
     from actionfuse.run_folder.run import Run
 
-    if Run(options.run).is_timeline:
+    if (run := Run(options.run)).is_timeline:
         options.timeline = True
-        if options.explain:
-            Run(options.run).check_clips("--explain", "Leave it out.")
+        if options.explain or options.csv:
+            run.check_clips("--csv" if options.csv else "--explain", "--format csv writes its segments as a table.")
     for option in ("window", "threshold", "format"):
         if getattr(options, option) is not None and not options.timeline:
             raise InputError(f"--{option} needs --timeline.")
     if options.output and not (options.explain or options.format):
         raise InputError("--output needs --explain or --format.")
+    if options.csv and (options.json or options.timeline or options.explain):
+        raise InputError("--csv gives one label a video, so it goes with none of --json, --timeline and --explain.")
     videos: list[Path] = []
     for path in options.videos:
         found = find_videos(path) if path.is_dir() else [path]
@@ -118,9 +120,16 @@ def predict(options: Namespace) -> int:
                 f"There are no videos in {path}" if path.exists() else f"There is no file or folder {path}"
             )
         videos += found
-    timelines.check_files(videos, options)
-    recognizer, status = _load(options), 0
+    if options.timeline:
+        from actionfuse.cli import timelines
+
+        timelines.check_files(videos, options)
+    recognizer, status = load_recognizer(options), 0
     recognizer.check_features([Video.unlabelled(path) for path in dict.fromkeys(videos)])
+    if options.csv:
+        from actionfuse.cli.spreadsheet import print_table
+
+        return print_table(recognizer, videos, complain)
     plain = None if options.timeline or options.explain else recognizer.predict_many(videos)
     for video in videos:
         try:
@@ -160,9 +169,9 @@ def evaluate(options: Namespace) -> None:
 
     show_log()
     if is_timeline:
-        timelines.evaluate(_load(options), data, options)
+        timelines.evaluate(load_recognizer(options), data, options)
         return
-    metrics = evaluation.evaluate(_load(options), data)
+    metrics = evaluation.evaluate(load_recognizer(options), data)
     lines = [f"{percent(accuracy):>6}%  {name}" for name, accuracy in metrics["per_class"].items()]
     unsure = f"The model is unsure of {metrics['n_unsure']} of these videos; they count as their nearest class."
     lines += [describe_score(metrics), *[unsure] * bool(metrics["n_unsure"]), *metrics["notes"]]
@@ -177,18 +186,22 @@ def onnx(options: Namespace) -> None:
 
     from actionfuse.recognizer.onnx_export import export_onnx
 
-    export_onnx(run, options.file, options.plugin)
-    print(f"Wrote {options.file}")
+    contents = export_onnx(run, options.file, options.plugin)
+    print(f"Wrote {options.file}\n{contents}")
 
 
-def _load(options: Namespace) -> "Recognizer":
-    from actionfuse.recognizer import Recognizer
-
-    if any("=" not in pair for pair in options.features):
+def load_recognizer(options: Namespace) -> "Recognizer":
+    pairs = vars(options).get("features", [])
+    if any("=" not in pair for pair in pairs):
         raise InputError("--features takes NAME=FILE.")
-    return Recognizer.load(
-        options.run, plugins=options.plugin, features=dict(p.split("=", 1) for p in options.features)
-    )
+    gc.disable()  # imports make a million lasting objects, which it would search again and again
+    try:
+        from actionfuse.recognizer import Recognizer
+
+        return Recognizer.load(options.run, plugins=options.plugin, features=dict(p.split("=", 1) for p in pairs))
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _check_listing(data: DataConfig, task: str | None) -> None:

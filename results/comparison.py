@@ -22,6 +22,8 @@ def compare(runs: Sequence[Run]) -> list[dict[str, Any]]:
     for run in runs:
         run.check_clips("compare", "Score each such run on the same recordings with evaluate.")
     rows: list[dict[str, Any]] = []
+    for run in runs:
+        run.check_whole()
     first = _answers(runs[0])
     for run in runs:
         metrics = run.metrics

@@ -1,7 +1,7 @@
 """A fitted timeline model: from the rows of each step to segments."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -25,6 +25,15 @@ FILE = "timeline.npz"
 EVIDENCE = 0.8  # neighbouring steps share most of what they see, so each counts for less than an independent one
 
 
+class Span(NamedTuple):
+    """A segment in steps."""
+
+    first: int
+    end: int
+    label: str | None
+    probability: float
+
+
 class View(NamedTuple):
     """What one kernel compares."""
 
@@ -43,10 +52,12 @@ class Context:
     views: dict[str, View]
     projections: dict[str, Projection]
 
-    def batches(self, chunks: Iterable[Outputs], wanted: np.ndarray | None = None) -> Iterator[dict[str, np.ndarray]]:
+    def batches(
+        self, chunks: Iterable[Outputs], wanted: np.ndarray | None = None, *, live: bool = False
+    ) -> Iterator[dict[str, np.ndarray]]:
         """Each view of consecutive steps, or only of those that are `wanted`, a mask. Memory is constant."""
         done = 0
-        for held, steps in with_context(map(self._projected, chunks)):
+        for held, steps in with_context(map(self._projected, chunks), live=live):
             chosen = steps if wanted is None else steps[wanted[done : done + len(steps)]]
             done += len(steps)
             if len(chosen):
@@ -92,26 +103,35 @@ class TimelineModel:
         return list(self.context.projections)
 
     def label(self, chunks: Iterable[Outputs], start: float, end: float) -> list[Segment]:
-        """By start, for the steps from `start` to `end` seconds. Background is where no track has a class."""
+        """For the steps from `start` to `end` seconds."""
         batches = [[track.probabilities(views) for track in self.tracks] for views in self.context.batches(chunks)]
-        steps = sum(len(batch[0]) for batch in batches)
-        spans: list[tuple[int, int, str | None, np.ndarray]] = []
-        is_idle, idle = np.ones(steps, bool), np.ones(steps, np.float32)
-        for track, parts in zip(self.tracks, zip(*batches, strict=True), strict=True):
-            probabilities = np.concatenate(parts)
-            for first, last, state in runs(track.decode(probabilities)):
-                if track.states[state] is None:
-                    idle[first:last] *= probabilities[first:last, state]
-                else:
-                    spans.append((first, last, track.states[state], probabilities[:, state]))
-                    is_idle[first:last] = False
-        spans += [(first, last, None, idle) for first, last, state in runs(is_idle) if state]
+        probabilities = list(map(np.concatenate, zip(*batches, strict=True)))
+        paths = [track.decode(own) for track, own in zip(self.tracks, probabilities, strict=True)]
 
         def at(step: int) -> float:
-            return end if step == steps else round(start + step / RATE, 3)
+            return end if step == len(paths[0]) else round(start + step / RATE, 3)
 
-        spans.sort(key=lambda span: span[:2])
-        return [Segment(at(first), at(last), name, float(p[first:last].mean())) for first, last, name, p in spans]
+        return [Segment(at(first), at(last), name, p) for first, last, name, p in self.spans(paths, probabilities)]
+
+    def spans(self, paths: Sequence[np.ndarray], probabilities: Sequence[np.ndarray]) -> list[Span]:
+        """By start, from each track's states. Background is where no track has a class."""
+        spans: list[Span] = []
+        is_idle, idle = np.ones(len(paths[0]), bool), np.ones(len(paths[0]), np.float32)
+        for track, path, own in zip(self.tracks, paths, probabilities, strict=True):
+            for first, last, state in runs(path):
+                if track.states[state] is None:
+                    idle[first:last] *= own[first:last, state]
+                else:
+                    spans.append(Span(first, last, track.states[state], float(own[first:last, state].mean())))
+                    is_idle[first:last] = False
+        spans += [Span(first, last, None, float(idle[first:last].mean())) for first, last, yes in runs(is_idle) if yes]
+        return sorted(spans, key=lambda span: span[:2])
+
+    def renamed(self, names: Mapping[str, str]) -> "TimelineModel":
+        """With other names for its blocks."""
+        views = {name: view._replace(block=names[view.block]) for name, view in self.context.views.items()}
+        projections = {names[block]: each for block, each in self.context.projections.items()}
+        return TimelineModel(Context(views, projections), self.tracks)
 
     def save(self, folder: Path) -> None:
         """FILE comes last, so the model is whole if it is there."""

@@ -39,13 +39,17 @@ class Projection(NamedTuple):
         return (rows.astype(np.float32) - self.centre) @ self.axes
 
 
-def with_context(chunks: Iterable[Outputs]) -> Iterator[tuple[Outputs, np.ndarray]]:
-    """Consecutive batches of steps, each as rows of arrays that go on for REACH steps on both sides of it."""
+def with_context(chunks: Iterable[Outputs], *, live: bool = False) -> Iterator[tuple[Outputs, np.ndarray]]:
+    """Consecutive batches of steps, each as rows of arrays that go on for REACH steps on both sides of it.
+
+    A `live` batch waits only for its windows, so its surroundings lie mostly in the past.
+    """
+    ahead, least = (int(WINDOWS.max()), 1) if live else (REACH, BATCH)
     held: Outputs = {}
     first = 0
     for chunk in chunks:
         held = {name: np.concatenate([held[name], rows]) if held else rows for name, rows in chunk.items()}
-        if (end := len(held[CUTS]) - REACH) >= first + BATCH:
+        if (end := len(held[CUTS]) - ahead) >= first + least:
             yield held, np.arange(first, end)
             held, first = {name: rows[max(0, end - REACH) :] for name, rows in held.items()}, min(end, REACH)
     for start in range(first, len(held.get(CUTS, ())), BATCH):

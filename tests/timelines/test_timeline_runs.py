@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from jobs import PLUGIN, TINY
-from recordings import script, write_marks, write_recording
+from recordings import FPS, script, write_marks, write_recording
 
 from actionfuse.cli.main import main
 from actionfuse.configs import InputError, compose
+from actionfuse.datamodules import read_video
 from actionfuse.datamodules.annotations import read_annotations
 from actionfuse.datamodules.timeline_files import FORMATS
 from actionfuse.extractors import step_cache
@@ -76,6 +77,21 @@ def test_a_moved_run_finds_the_segments_of_a_new_recording(recognizer, marks):
     assert_matches(segments, marks[video])
     assert segments[0].label is None and all(0.5 < each.probability <= 1 for each in segments)
     assert [each.start for each in segments] + [SECONDS] == [0] + [each.end for each in segments]
+
+
+def test_an_export_gives_the_same_timeline_from_bytes_an_array_and_a_stream(run, recognizer, marks, command, tmp_path):
+    video = list(marks)[-1]
+    command("export", run.folder, tmp_path / "small")
+    small, images = Recognizer.load(tmp_path / "small"), read_video(video)
+    assert small.timeline(video.read_bytes()) == recognizer.timeline(video)
+    assert_matches(small.timeline(images, fps=FPS), marks[video])
+    frames = iter(images)
+    events = small.stream(frames, fps=FPS)
+    segments = [next(events)]
+    assert frames.__length_hint__() > 10 * FPS
+    segments += events
+    assert_matches(segments, marks[video])
+    assert [each.start for each in segments[1:]] == [each.end for each in segments[:-1]]
 
 
 def test_every_recording_is_scored_and_drawn(run, marks):
