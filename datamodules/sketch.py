@@ -25,6 +25,7 @@ def sketch_of(moments: Sequence[tuple[np.ndarray, np.ndarray]]) -> Sketch:
     thumbnails  (MOMENTS, 16, 16)   grey, with the exposure evened out
     colours     (2, 486)            for the left and the right half, the share of the pixels in each bin
     edges       (36, 8)             strength by cell and angle
+    levels      (11,)               logarithms of brightness, colour and contrast
     pan         (MOMENTS, 2)        the whole picture's (dx, dy), in 64ths of it
     motion      (MOMENTS, 4, 4, 4)  by row and column, how much else moves right, down, left and up
     """
@@ -37,6 +38,7 @@ def sketch_of(moments: Sequence[tuple[np.ndarray, np.ndarray]]) -> Sketch:
     return {
         "thumbnails": np.array([_shrunk(image, THUMBNAIL) * 160 for image in even[:, 0]]).clip(0, 255).astype(np.uint8),
         "colours": np.array([_colours(half) for half in np.split(pairs[:, 0, ::2, ::2], 2, axis=2)], np.float16),
+        "levels": _levels(pairs[:, 0], grey[:, 0]),
         "edges": _edges(even[:, 0]).astype(np.float16),
         "pan": np.array(pan, np.float16),
         "motion": np.array(motion, np.float16),
@@ -44,8 +46,8 @@ def sketch_of(moments: Sequence[tuple[np.ndarray, np.ndarray]]) -> Sketch:
 
 
 def sketch_vector(sketch: Sketch) -> np.ndarray:
-    """Colour, brightness and texture as one float32 vector."""
-    return np.sqrt(np.concatenate([sketch["colours"].mean(0), sketch["edges"].ravel()], dtype=np.float32))
+    """The kind of picture, whatever it shows: (11,) float32."""
+    return sketch["levels"]
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
@@ -64,6 +66,14 @@ def _colours(frames: np.ndarray) -> np.ndarray:
     bins = ((red + green + blue) / 3 * BRIGHTNESS_BINS).astype(int), *hues.round().astype(int)
     shape = BRIGHTNESS_BINS, HUE_BINS, HUE_BINS
     return np.bincount(np.ravel_multi_index(bins, shape), minlength=np.prod(shape)) / max(1, len(red))
+
+
+def _levels(frames: np.ndarray, grey: np.ndarray) -> np.ndarray:
+    brightness = np.percentile(grey[:, ::2, ::2], [10, 50, 90, 99]) + 2
+    red, green, blue = frames.mean((0, 1, 2)) + 1
+    colour = np.ptp(frames[:, ::2, ::2], axis=-1).mean() + 0.5, red / green, blue / green
+    contrast = [abs(x[:, gap:] - x[:, :-gap]).mean() + 0.1 for x in (grey, grey.swapaxes(1, 2)) for gap in (1, 8)]
+    return np.log([*brightness, *colour, *contrast], dtype=np.float32)
 
 
 def _edges(grey: np.ndarray) -> np.ndarray:

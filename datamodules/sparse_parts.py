@@ -64,7 +64,7 @@ def write_sparse_parts(
                 save_arrays(file, _sketch(picked, settings) if part == "sketch" else _speeds(picked, settings))
             else:
                 writer = JpegWriter(file, STILL_QUALITY)
-                for image in _brightened(iter(picked), settings):
+                for image in picked:
                     writer.append(image)
                 writer.finish()
             measured["seconds"] = time.thread_time() - start

@@ -52,8 +52,9 @@ class StoreSettings:
             "rgb": self.frame_size,
             "flow": self.flow_size,
             "tracks": [self.trajectories, self.track_size, self.tracked_frames, self.brighten, self.loop_short],
+            "speeds": self.brighten,
         }
-        return [part, own.get(part, self.brighten), self.decoder, self.fps, self.decoded_side(part)]
+        return [part, own.get(part), self.decoder, self.fps, self.decoded_side(part)]
 
 
 def stills_part(count: int) -> str:

@@ -13,7 +13,7 @@ from actionfuse.kernels.held_out import hold_out
 from actionfuse.plumbing.errors import as_input_error
 from actionfuse.run_folder.features import Features
 
-UNSURE_RATE = 0.06
+UNSURE_RATE = 0.07
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Fitter:
         model = MKLClassifier(
             kernel=kernels,
             scaling={block: traits[block].scaling for block in blocks if kernels[block] != "chi2"}
-            | dict.fromkeys(watched, "l2"),
+            | dict.fromkeys(watched, "standard"),
             C=settings.C,
             p=settings.p,
             shared=settings.shared,

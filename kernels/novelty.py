@@ -1,7 +1,7 @@
 """How unlike the training samples a new one is.
 
 A new class shows a little in every sign, so they are added. A new kind of picture may show in one block alone, which
-the sum would dilute, so each block may also speak for itself.
+the sum would dilute, so each block may also speak for itself, and so may all of them together.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -16,16 +16,17 @@ from actionfuse.kernels.spaces import BlockSpec
 
 DECISION_WEIGHT = 0.7  # beside 1 for all blocks' distances, if the SVM is always right
 LONE_BLOCK_HANDICAP = 1.5  # in standard deviations
+ALL_BLOCKS_HANDICAP = 0.5
 LEAST_SPREAD = 1e-4  # less is rounding
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """The largest of m + 1 linear functions of the 2m + 1 signs, for m blocks."""
+    """The largest of m + 2 linear functions of the 2m + 1 signs, for m blocks."""
 
     means: dict[str, ClassMeans]
-    factors: np.ndarray  # (2m + 1, m + 1)
-    terms: np.ndarray  # (m + 1,)
+    factors: np.ndarray  # (2m + 1, m + 2)
+    terms: np.ndarray  # (m + 2,)
     threshold: float
 
     def of(self, blocks: Mapping[str, Block], scores: np.ndarray) -> np.ndarray:
@@ -68,12 +69,13 @@ def fit_novelty(
 
     # A block that does not tell the classes apart would only blur the sum.
     summed = np.array([name in classifying for name in specs], float)
-    factors = np.zeros((2 * m + 1, m + 1))
+    factors = np.zeros((2 * m + 1, m + 2))
     weights = np.r_[DECISION_WEIGHT * skill, summed / max(summed.sum(), 1)]
     factors[: m + 1, 0] = weights / _spread(signs, np.eye(2 * m + 1, m + 1))
-    factors[m + 1 :, 1:] = np.eye(m)
+    factors[m + 1 :, 1:-1] = np.eye(m)
+    factors[m + 1 :, -1] = 1 / _spread(signs[:, m + 1 :], np.eye(m))
     factors /= _spread(signs, factors)
-    terms = -np.median(signs @ factors, axis=0) - LONE_BLOCK_HANDICAP * (np.arange(m + 1) > 0)
+    terms = -np.median(signs @ factors, axis=0) - np.r_[0, [LONE_BLOCK_HANDICAP] * m, ALL_BLOCKS_HANDICAP]
     threshold = _threshold((signs @ factors + terms).max(axis=1), rate)
     means = {name: fit_class_means(spec, rows, labels) for name, spec in specs.items()}
     return Novelty(means, factors, terms, threshold)

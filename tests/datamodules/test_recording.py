@@ -68,9 +68,9 @@ def test_a_slow_object_keeps_its_tracks_when_the_frames_are_shrunk():
 
 
 def test_a_dim_video_is_brightened_and_an_ordinary_one_is_not():
-    clip, settings = np.stack(action("rise")), replace(SETTINGS, brighten=True)
-    assert np.array_equal(Recording(clip, settings).stills(2), Recording(clip, SETTINGS).stills(2))
-    assert np.mean(Recording(clip // 10, settings).stills(2)) == pytest.approx(96, abs=8)
+    clip, settings = np.stack(swipe("up", 0)), replace(SETTINGS, brighten=True)
+    assert np.array_equal(Recording(clip, settings).trajectories().hof, Recording(clip, SETTINGS).trajectories().hof)
+    assert len(Recording(clip // 30, settings).trajectories()) > 2 * len(Recording(clip // 30, SETTINGS).trajectories())
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[: len(b) // 2], lambda b: b[:99] + bytes(9) + b[108:]])
