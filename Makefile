@@ -24,6 +24,7 @@ benchmarks: .venv/.installed-dev
 	for size in nystrom medium large; do $(BIN)/python benchmarks/mkl_scale.py $$size || exit; done
 	for job in demo phone growth classes; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=frozen
+	for job in suturing joined speed memory; do $(BIN)/python benchmarks/timelines.py $$job || exit; done
 	rm -rf build/benchmark-run
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=cpu output_dir=build/benchmark-run
 	for job in commands sizes long; do $(BIN)/python benchmarks/jobs.py $$job build/benchmark-run || exit; done

@@ -77,7 +77,9 @@ def _work_as_rank(job: Job) -> None:
     rank = Rank.from_environment()
     set_up_console(rank)
     load_plugins(job.config.plugins)
-    _work(replace(job, cache=Cache(job.config.data.cache, rank)), rank)
+    cache = Cache(job.config.data.cache, rank)
+    cache.left_out = job.cache.left_out
+    _work(replace(job, cache=cache), rank)
 
 
 def _work(job: Job, rank: Rank) -> None:

@@ -124,7 +124,9 @@ def test_a_killed_run_goes_on_and_a_changed_mark_is_another_run(run, marks, tmp_
 
 
 def test_ignored_gaps_are_neither_learnt_nor_scored(marks, tmp_path):
-    run = fit(tmp_path, first(2, marks), "data.gaps=ignore")
+    (tmp_path / "broken.mp4").write_bytes(b"no video")
+    run = fit(tmp_path, first(2, marks) | {tmp_path / "broken.mp4": [("rise", 1, 2)]}, "data.gaps=ignore")
+    assert "broken.mp4" in run.metrics["notes"][0]
     marked = sum(end - start for own in first(2, marks).values() for _, start, end in own)
     assert run.metrics["timeline"]["seconds"] == pytest.approx(marked) and run.metrics["final"] > 0.9
     assert all(each["label"] for own in json.loads(run.timelines_file.read_text()) for each in own["predicted"])
