@@ -53,7 +53,8 @@ def write_sparse_parts(
     if bursts:
         start = time.thread_time()
         tracks = _tracks(frames, bursts, span.start, settings).to_arrays()
-        entries["tracks"].write_arrays(tracks, {**note, "seconds": time.thread_time() - start})
+        found = {"seconds": time.thread_time() - start, "bursts": len(bursts), "count": len(tracks["last_frame"])}
+        entries["tracks"].write_arrays(tracks, {**note, **found})
     for _ in frames:
         pass
     for part, times in moments.items():

@@ -16,8 +16,8 @@ from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.store import StoreSettings
 from actionfuse.plumbing.errors import InputError
-from actionfuse.plumbing.files import file_digest, naming_damage, read_arrays, value_digest, write_arrays
-from actionfuse.plumbing.plugins import Registry, source_file
+from actionfuse.plumbing.files import naming_damage, read_arrays, value_digest, write_arrays
+from actionfuse.plumbing.plugins import Registry
 
 FEATURES, LOGITS = "features.", "logits."
 Outputs = dict[str, np.ndarray]  # by "features.<block>" and "logits.<block>"
@@ -35,6 +35,7 @@ BUILT_IN = {
     "layout_steps": "layout_steps",
     "hf_steps": "hf_steps",
 }
+TAKEN_NAMES = ("rgb", "flow", "xclip", "dinov2", "siglip")
 LONGEST_FILE_NAME = 120
 
 
@@ -65,7 +66,9 @@ class Extractor:
         super().__init_subclass__()
         if name is None:
             return
-        if not cls.__module__.startswith("actionfuse.extractors.") and (name in BUILT_IN or not name.isidentifier()):
+        if not cls.__module__.startswith("actionfuse.extractors.") and (
+            name in (*BUILT_IN, *TAKEN_NAMES) or not name.isidentifier()
+        ):
             raise ValueError(
                 f"{cls.__name__} needs a name of letters, digits and _ that is not built in, not {name!r}."
             )
@@ -100,8 +103,8 @@ class Extractor:
         """The constructor's arguments, as JSON holds them."""
         return {}
 
-    def notes(self) -> list[str]:
-        """What the user should know of this extractor's blocks."""
+    def notes(self, recordings: Mapping[str, Recording]) -> list[str]:
+        """What the user should know of this extractor's blocks, given the cached recordings by id."""
         return []
 
     def check(self, videos: Sequence[Video]) -> None:
@@ -119,9 +122,7 @@ class Extractor:
 
     def fingerprint(self, settings: StoreSettings) -> Any:
         """All that a row depends on, beside the recording's content and `parts`."""
-        file = source_file(type(self))
-        code = file_digest(file) if file and file.is_file() else id(self)
-        return [self.kind, self.settings(), code, asdict(settings), self._learnt_digest()]
+        return [self.kind, self.settings(), code_digest(type(self)), asdict(settings), self._learnt_digest()]
 
     def extract(self, recording: Recording) -> Outputs:
         row = np.asarray(self.describe(recording))

@@ -11,8 +11,7 @@ from actionfuse.configs import ViewsConfig
 from actionfuse.datamodules.store import StoreSettings
 from actionfuse.extractors.network import NetworkExtractor, build_network, with_weights
 from actionfuse.extractors.weights import Weights, weights_digest, write_shared, write_weights
-from actionfuse.plumbing.files import file_digest
-from actionfuse.plumbing.plugins import source_file
+from actionfuse.plumbing.plugins import code_digest
 
 # Only these are known to compute each stream without the other.
 SEPARATE_STREAMS = (ResNet, TResNet, TimmModel)
@@ -25,6 +24,7 @@ class StreamExtractor(NetworkExtractor, name="streams"):
         backbone: its name and arguments.
         network_streams: those that the network has; `blocks` are those of them that are fused.
         fine_tuned: the streams whose own classifiers are trained on the run's `classes`, a count.
+        inherited: whether the starting weights come from a run that learnt from some of these videos.
     """
 
     scaling = "l2"
@@ -39,22 +39,23 @@ class StreamExtractor(NetworkExtractor, name="streams"):
         classes: int,
         views: Mapping[str, Any],
         dtype: str | None,
+        inherited: bool = False,
     ) -> None:
         super().__init__({block: block for block in blocks}, ViewsConfig(**views), dtype)
         self.backbone, self.network_streams = dict(backbone), list(network_streams)
         self.fine_tuned, self.classes = list(fine_tuned), classes
-        self._narrowed = False
+        self.inherited, self._narrowed = inherited, False
 
     @property
     def parts(self) -> tuple[str, ...]:  # type: ignore[override]
         return ("rgb", "flow") if "flow" in self.network_streams else ("rgb",)
 
     def settings(self) -> dict[str, Any]:
-        names = ("backbone", "network_streams", "blocks", "fine_tuned", "classes", "dtype")
+        names = ("backbone", "network_streams", "blocks", "fine_tuned", "classes", "dtype", "inherited")
         return {name: getattr(self, name) for name in names} | {"views": asdict(self.views)}
 
     def saw_training(self, block: str) -> bool:
-        return block in self.fine_tuned
+        return self.inherited or block in self.fine_tuned
 
     def keep_only(self, blocks: Collection[str]) -> None:
         self.streams = {stream: block for stream, block in self.streams.items() if block in blocks}
@@ -62,9 +63,8 @@ class StreamExtractor(NetworkExtractor, name="streams"):
             self.network_streams, self._narrowed = list(self.streams), True
 
     def fingerprint(self, settings: StoreSettings) -> Any:
-        code = source_file(type(self.network.backbone))
-        described = self.settings() | {"classes": None, "dtype": str(self.compute_type)}
-        return [described, weights_digest(self._weights()), code and code.is_file() and file_digest(code)]
+        described = self.settings() | {"classes": None, "inherited": None, "dtype": str(self.compute_type)}
+        return [described, weights_digest(self._weights()), code_digest(type(self.network.backbone))]
 
     def save(self, file: Path, shared: Path) -> None:
         write = partial(write_weights, weights=self._weights())

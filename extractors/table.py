@@ -1,8 +1,9 @@
 """A user's own per-video features, such as audio or pose, from a CSV or npz file."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
+from statistics import mode
 from textwrap import shorten
 from typing import Any, Self
 
@@ -16,6 +17,7 @@ from actionfuse.extractors.base import Extractor
 from actionfuse.plumbing.files import read_arrays
 
 NOT_FEATURES = re.compile(r"path|label|class|split|group|start|end|(.*[ _])?(id|idx)|index|row|no\.?|#|unnamed: \d+")
+RESTATED = 0.9  # not 1, since some labels may have been corrected after the table was made
 FEWEST_TO_JUDGE = 8  # among fewer videos, a measurement may look like a row number or a label by chance
 
 
@@ -56,7 +58,7 @@ class Table:
     def _from_npz(self) -> tuple[list[str], np.ndarray]:
         try:
             arrays = read_arrays(self.file)
-            return [str(path) for path in arrays["path"]], arrays["features"].astype(np.float32)
+            return [str(path) for path in arrays["path"]], arrays["features"].astype(np.float64)
         except (KeyError, ValueError) as error:
             raise InputError(f"{self.file} must hold the arrays `path` (text) and `features`.") from error
 
@@ -67,7 +69,7 @@ class Table:
             raise InputError(f"{self.file} has the columns {present}, but the run was trained on {self.columns}.")
         self.columns = self.columns or [column for column in present if not NOT_FEATURES.fullmatch(column)]
         values = [[row.number(column) for column in self.columns] for row in rows]
-        return [row.path() for row in rows], np.array(values, np.float32)
+        return [row.path() for row in rows], np.array(values)
 
 
 class TableExtractor(Extractor, name="table"):
@@ -101,7 +103,7 @@ class TableExtractor(Extractor, name="table"):
     def settings(self) -> dict[str, Any]:
         return {"block": self.block, "columns": self.columns, "unused": self.unused}
 
-    def notes(self) -> list[str]:
+    def notes(self, recordings: Mapping[str, Recording]) -> list[str]:
         used = f"the columns {shorten(', '.join(self.columns), 300)}" if self.columns else "the array `features`"
         return [
             f"The block {self.block} uses {used}." + ((self.unused and f" Not used: {_reasons(self.unused)}.") or "")
@@ -134,8 +136,10 @@ def _leak(column: np.ndarray, learnt: np.ndarray, labels: np.ndarray) -> str | N
         if counts_on or (is_whole and abs(np.sign(steps).sum()) == len(steps)):
             return "only numbers the rows"
     classes = labels.max() + 1
-    if len(labels) >= 3 * classes and np.ptp(learnt) and len(set(zip(labels, learnt, strict=True))) == classes:
-        return "restates the label"
+    if len(labels) >= 3 * classes and len(set(learnt)) <= classes:
+        usual = np.array([mode(learnt[labels == label].tolist()) for label in range(classes)])
+        if np.ptp(usual) and np.mean(learnt == usual[labels]) >= RESTATED:
+            return "restates the label"
     return None
 
 

@@ -1,7 +1,7 @@
 """Fisher vectors of improved dense trajectories: the block `idt`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from actionfuse.datamodules.catalog import Video
+from actionfuse.datamodules.groups import some
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.store import StoreSettings, with_short_side
 from actionfuse.extractors.base import Extractor
@@ -41,6 +42,15 @@ class TrajectoryExtractor(Extractor, name="idt"):
 
     def allow_mirror(self, keeps_class: bool) -> None:
         self.mirror = keeps_class
+
+    def notes(self, recordings: Mapping[str, Recording]) -> list[str]:
+        notes = {name: recording.part("tracks").note for name, recording in recordings.items()}
+        if not (empty := [name for name, note in notes.items() if note["bursts"] > 1 and not note["count"]]):
+            return []
+        return [
+            f"Long videos are tracked only at some moments, and nothing moved at those in {some(empty)}. If the action "
+            "in them is brief, give its start and end, or add data.tracked_frames=null."
+        ]
 
     def fit(self, recordings: Sequence[Recording], labels: Sequence[str]) -> None:
         log.info("Fitting the Fisher vocabulary")

@@ -100,7 +100,7 @@ def _new_record(job: Job, device: str) -> tuple[Record, list[Extractor]]:
         streams.classes = len(classes) + 1
 
     damage = {video.id: features.steps.damage(video) for video in recordings if video.digest in readable}
-    notes = [*job.listing.notes, *(note for each in extractors for note in each.notes()), *_split_notes(stretches)]
+    notes = [*job.listing.notes, *(note for each in extractors for note in each.notes({})), *_split_notes(stretches)]
     notes += [describe_left_out(job.cache.left_out)] if job.cache.left_out else []
     notes += [describe_damage(damage)] if any(damage.values()) else []
     offered = {block for extractor in extractors for block in extractor.blocks}

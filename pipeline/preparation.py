@@ -1,6 +1,7 @@
 """All that comes before the first epoch: checks, the run's folder, the cache, the split and the frozen blocks."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -108,6 +109,13 @@ def prepare(job: Job) -> tuple[list[Video], dict[str, Recording]]:
 
 
 def _parts(extractors: Sequence[Extractor]) -> list[str]:
+    for extractor in extractors:
+        for part in extractor.parts:
+            if not re.fullmatch(r"rgb|flow|tracks|speeds|sketch|stills-[1-9]\d*", part):
+                raise InputError(
+                    f"{type(extractor).__name__}.parts is {extractor.parts!r}. It must be a tuple of "
+                    '"stills-N", "rgb", "flow" or "tracks", such as ("stills-8",).'
+                )
     return sorted({"sketch", *(part for extractor in extractors for part in extractor.parts)})
 
 
@@ -132,12 +140,12 @@ def _new_record(job: Job) -> tuple[Record, list[Extractor]]:
     for extractor in extractors:
         extractor.allow_mirror(flip)
     classes = sorted({video.label for video in videos})
-    if streams:
-        streams.classes = len(classes)
-
     inherited = Run.open(config.init_from).learnt_from() if config.init_from else set()
+    if streams:
+        streams.classes, streams.inherited = len(classes), any(video.content in inherited for video in videos)
+
     notes = [*job.listing.notes, *notes, *split_notes(videos, sketches), *([] if flip or not why_not else [why_not])]
-    notes += [note for extractor in extractors for note in extractor.notes()]
+    notes += [note for extractor in extractors for note in extractor.notes({v.id: recordings[v.id] for v in videos})]
     notes += _data_notes(job, videos, {video.id: recordings[video.id].damage(parts) for video in videos}, inherited)
     counts = Counter(video.split for video in videos)
     sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"

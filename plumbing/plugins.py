@@ -3,9 +3,13 @@
 import hashlib
 import importlib.util
 import sys
+import uuid
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
+
+from actionfuse.plumbing.files import file_digest
 
 Class = TypeVar("Class", bound=type)
 _REGISTRIES: list["Registry[Any]"] = []
@@ -24,6 +28,7 @@ class Registry(dict[str, Class]):
                 f"The {self.kind} name '{name}' is taken by {self[name].__name__}; give {cls.__name__} another name."
             )
         self[name] = cls
+        code_digest(cls)
 
 
 def load_plugins(paths: Iterable[str | Path]) -> None:
@@ -32,7 +37,14 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
         _import_file(Path(path).expanduser().resolve())
 
 
-def source_file(cls: type) -> Path | None:
+@cache
+def code_digest(cls: type) -> str:
+    """Of the class's file as it was when the class was registered, since that is the code that runs."""
+    file = _source_file(cls)
+    return file_digest(file) if file and file.is_file() else uuid.uuid4().hex
+
+
+def _source_file(cls: type) -> Path | None:
     file = getattr(sys.modules.get(cls.__module__), "__file__", None)
     return Path(file).resolve() if file else None
 
@@ -40,7 +52,10 @@ def source_file(cls: type) -> Path | None:
 def _import_file(path: Path) -> None:
     # A name of its own keeps a user's resnet.py or kernels.py from hiding another module.
     name = f"actionfuse_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
-    if name in sys.modules or any(source_file(cls) == path for registry in _REGISTRIES for cls in registry.values()):
+    loaded = [cls for registry in _REGISTRIES for cls in registry.values() if _source_file(cls) == path]
+    if loaded and path.is_file() and code_digest(loaded[0]) != file_digest(path):
+        raise ValueError(f"The plugin {path} has changed since this process loaded it. Start Python again.")
+    if name in sys.modules or loaded:
         return
     spec = importlib.util.spec_from_file_location(name, path)
     if not path.is_file() or spec is None or spec.loader is None:

@@ -22,7 +22,7 @@ from actionfuse.extractors.base import FEATURES, Extractor
 from actionfuse.extractors.feature_cache import checked
 from actionfuse.extractors.table import TableExtractor
 from actionfuse.plumbing.errors import as_input_error, unknown
-from actionfuse.plumbing.files import naming_damage
+from actionfuse.plumbing.files import file_digest, naming_damage
 from actionfuse.plumbing.plugins import load_plugins
 from actionfuse.plumbing.progress import progress_bar
 from actionfuse.recognizer.live import events, keeping_up, windows_of
@@ -45,6 +45,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Prediction:
     """`label` is the nearest class, also when the video is so unlike the training videos that the model is `unsure`.
+    `novelty` says how unlike, in standard deviations of the held-out videos.
 
     `shares` is each block's part in the lead of `label` over the runner-up. A negative one spoke against it.
     """
@@ -53,6 +54,7 @@ class Prediction:
     probabilities: dict[str, float]
     shares: dict[str, float]
     unsure: bool = False
+    novelty: float = 0.0
 
 
 class Recognizer:
@@ -71,6 +73,9 @@ class Recognizer:
             self._classifier = MKLClassifier.load(run.classifier_file)
         with as_input_error():
             load_plugins(plugins)
+        for path in (Path(plugin).expanduser() for plugin in plugins):
+            if not file_digest(path).startswith(run.record.inputs.get(f"plugin {path.name}", "")):
+                log.warning("%s has changed since training. If it now computes otherwise, the labels are wrong.", path)
         for name in features.keys() - run.config.features.keys():
             raise unknown("features block", name, run.config.features)
         self.extractors = run.extractors(self._classifier.blocks_needed_)
@@ -227,7 +232,8 @@ class Recognizer:
         if SKETCH in self._classifier.blocks_needed_:
             blocks = {**blocks, SKETCH: np.stack([sketch_vector(recording.sketch()) for recording in recordings])}
         with as_input_error():
-            every, unsure = self._classifier.predict_proba(blocks), self._classifier.is_unsure(blocks)
+            every, novelty = self._classifier.predict_proba(blocks), self._classifier.novelty(blocks)
+            unsure = self._classifier.is_unsure(blocks)
             contributions = self._classifier.block_contributions(blocks)
         predictions = []
         for row, probabilities in enumerate(every):
@@ -236,7 +242,7 @@ class Recognizer:
             total = sum(map(abs, leads.values())) or 1.0
             by_class = dict(zip(self.classes, probabilities.tolist(), strict=True))
             shares = {block: lead / total for block, lead in leads.items()}
-            predictions.append(Prediction(self.classes[best], by_class, shares, bool(unsure[row])))
+            predictions.append(Prediction(self.classes[best], by_class, shares, bool(unsure[row]), float(novelty[row])))
         return predictions
 
     def _asked(self, video: AnyVideo, fps: float | None, start: float = 0, end: float | None = None) -> Recording:

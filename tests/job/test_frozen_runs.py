@@ -119,3 +119,20 @@ def test_a_run_killed_before_its_weights_were_stored_goes_on(frozen, monkeypatch
         patch.setattr(HFExtractor, "save", fail)
         frozen("run", "blocks=[dinov2,speeds]")
     assert frozen("run", "blocks=[dinov2,speeds]").metrics["final"] == 1
+
+
+def test_an_edited_plugin_is_not_mistaken_for_the_loaded_one(frozen, actions, tmp_path):
+    (plugin := tmp_path / "edited.py").write_text(FITTED_PLUGIN.replace("redness", "edited"))
+    run = frozen("run", f"plugins=[{plugin}]", "blocks=[edited]")
+    plugin.write_text(plugin.read_text().replace(" - self", " + self"))
+    with pytest.raises(InputError, match="has changed since this process loaded it"):
+        frozen("again", f"plugins=[{plugin}]", "blocks=[edited]")
+    result = python(*CLI, "predict", run.folder, actions / "rise/0.mp4", "--plugin", plugin)
+    assert "edited.py has changed since training" in result.stderr
+
+
+def test_a_part_that_does_not_exist_is_refused(frozen, tmp_path):
+    source = FITTED_PLUGIN.replace('"redness"):', '"partial"):\n    parts = ("stills-1")')
+    (plugin := tmp_path / "partial.py").write_text(source)
+    with pytest.raises(InputError, match="must be a tuple of"):
+        frozen("run", f"plugins=[{plugin}]", "blocks=[partial]")

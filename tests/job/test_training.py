@@ -184,7 +184,7 @@ def test_init_from_carries_the_weights_to_other_classes(fit, finished, actions, 
     run = fit(f"init_from={finished.folder}", f"data.root={root}", "train.epochs=0", "seed=5")
     ours, theirs = read_features(run.folder), read_features(finished.folder)
     assert ours.blocks["flow"][:22] == pytest.approx(theirs.blocks["flow"], abs=1e-5)
-    assert not ours.logits
+    assert not ours.logits and not run.metrics["nested"]
     assert any("were used to train the run of init_from" in note for note in run.metrics["notes"])
 
 

@@ -109,7 +109,7 @@ def test_review_puts_a_wrong_label_first(swipes, command, tmp_path):
 
 def test_columns_that_number_the_rows_or_restate_the_label_are_not_features(swipes, tmp_path):
     random, paths = np.random.default_rng(0), sorted(swipes.rglob("*.mp4"))
-    rows = [f"{p},{n},{100 + 3 * n},{int(n < 12)},{random.normal():.3f}" for n, p in enumerate(paths)]
+    rows = [f"{p},{n},{20240001 + n},{int(n < 11)},{random.normal():.3f}" for n, p in enumerate(paths)]
     (tmp_path / "own.csv").write_text("\n".join(["path,ID,take,target,pitch", *rows]))
     run = frozen(swipes, tmp_path / "run", "blocks=[]", f"features.own={tmp_path / 'own.csv'}")
     assert read_features(run.folder).blocks["own"].shape == (24, 1) and run.metrics["final"] < 0.8
