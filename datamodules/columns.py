@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 from actionfuse.configs import DataConfig
@@ -48,6 +49,8 @@ NAMES = {
 TIMES = ("start", "end", "duration")
 PEOPLE = "(subject|participant|person|actor|performer|signer|patient|animal|session|source)(id|name)?"
 NOT_TIMES = r".*(id|index|idx|fps|width|height|age|year|probability|confidence|score|unnamed\d*|iscc)"
+NUMBER = r"[\d.,:]+ ?(?:s|secs?|ms)?"
+RANGE = rf"{NUMBER} ?(?:-+>?|\u2013|to) ?{NUMBER}"
 
 
 def is_header(header: list[str], data: DataConfig) -> bool:
@@ -86,6 +89,9 @@ def choose_columns(file: Path, rows: list[Row], data: DataConfig, notes: list[st
     for role in ("path", "label"):
         if role not in chosen:
             raise InputError(f"{file} has no column for the {role}. Name it: data.columns.{role}=NAME.")
+    for name in (chosen[role] for role in TIMES if role in chosen):
+        if re.search(r"m\.s|min\.sec", name) and any(re.fullmatch(r"\d+[.,]\d+", row.cells[name]) for row in rows):
+            raise InputError(f"{file}: the column {name!r} would be read as seconds. Write 1:05 for 1.05.")
     notes += _unused(file, rows, chosen, data)
     return chosen
 
@@ -106,6 +112,7 @@ def _usual(file: Path, role: str, free: list[str], rows: list[Row], unit: str | 
             order = [unit, "seconds", "ms", "minutes", "frames"]
             ranks = {name: order.index(unit_of(name) or unit or "seconds") for name in names}
             names = [name for name in names if ranks[name] == min(ranks.values())]
+            _check_whole(file, role, names, [name for name in ranks if name not in names], rows)
         if any(len({row.cells[name] for name in names}) > 1 for row in rows):
             raise InputError(
                 f"{file}: the {role} could be the column {' or '.join(map(repr, names))}. "
@@ -116,14 +123,30 @@ def _usual(file: Path, role: str, free: list[str], rows: list[Row], unit: str | 
     return None
 
 
+def _check_whole(file: Path, role: str, best: list[str], others: list[str], rows: list[Row]) -> None:
+    """Columns in other units are passed over only if they add nothing to the best."""
+    for name, other in product(best, others):
+        if unit_of(other) == "minutes" or any(row.cells[other] and not row.cells[name] for row in rows):
+            raise InputError(
+                f"{file}: the {role} is spread over the columns {name!r} and {other!r}. Put it in one, "
+                f"or choose one: data.columns.{role}=NAME."
+            )
+
+
 def _unused(file: Path, rows: list[Row], chosen: dict[str, str], data: DataConfig) -> list[str]:
     """Stops for a column that must be a time, and notes those that may be a time or a group."""
     filled = [name for name in rows[0].cells if name not in chosen.values() and any(row.cells[name] for row in rows)]
-    numeric = [name for name in filled if all(re.fullmatch(r"[\d.,:]*", row.cells[name]) for row in rows)]
+    numeric = [name for name in filled if all(re.fullmatch(f"({NUMBER})?", row.cells[name]) for row in rows)]
     missing = {"start", "end"} - {"end" if role == "duration" else role for role in chosen}
+    for name in filled if len(missing) == 2 else ():
+        is_time = re.search("time|frame|sec|segment|span|range|interval|start", name)
+        if is_time and any(re.fullmatch(RANGE, row.cells[name]) for row in rows):
+            raise InputError(
+                f"{file}: the column {name!r} holds ranges. Make it two columns, start and end, or else rename it."
+            )
     doubtful = [
         (role, name)
-        for role, words in (("start", "start|begin|onset"), ("end", "end|stop|finish"))
+        for role, words in (("start", "[a-z]*(start|begin|onset)(time|frame)?"), ("end", "end|stop|finish"))
         for name in numeric
         if role in missing and re.search(f"(?<![a-z])({words})(?![a-z])", name)
     ]

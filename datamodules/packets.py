@@ -68,7 +68,13 @@ class Packets:
         # An absolute path cannot be taken for a URL, and a playlist posing as a video may name local files only.
         source = self.source
         target, allowed = (str(source.absolute()), "file") if isinstance(source, Path) else (io.BytesIO(source), "none")
-        self.file = av.open(target, "r", metadata_errors="ignore", options={"protocol_whitelist": allowed})
+        try:
+            self.file = av.open(target, "r", metadata_errors="ignore", options={"protocol_whitelist": allowed})
+        except (av.error.EOFError, av.error.InvalidDataError) as error:
+            with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as content:
+                if content.read(8)[4:] != b"ftyp":  # MP4 and MOV, which mostly have their index at the end
+                    raise
+            raise ValueError("it cannot be decoded (its index is missing or damaged; was it cut off?)") from error
         stream = self.file.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.codec_context is None or not stream.width * stream.height:
             self.file.close()
@@ -116,6 +122,7 @@ class Packets:
         # Some formats count their length from the clock's zero, and some from the first frame.
         slack = max(0.25, 2 / self.fps)
         if claimed - slack > max(seconds, end / self.per_second) and not self._sound_lasts(claimed - slack):
+            claimed -= self.start / self.per_second if "matroska" in self.formats else 0
             return end, f"it is cut off after {seconds:.1f} of {claimed:.1f} s"
         return end, f"it is cut off after {seconds:.1f} s" if last is not None and last.is_corrupt else ""
 

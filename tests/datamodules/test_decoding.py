@@ -128,6 +128,27 @@ def test_bytes_arrays_and_folders_give_what_the_file_gives(tmp_path):
         assert np.abs(np.array([f.image() for f in frames], int) - [f.image() for f in expected]).mean() < 2
 
 
+def test_a_folders_frames_are_one_series(tmp_path):
+    images = numbered(20)
+    cv2.imwrite(str(tmp_path / "preview1.png"), images[9])
+    for number, image in enumerate(images):
+        cv2.imwrite(str(tmp_path / f"rgb_{number}.png"), image)
+    assert list(map(number_of, read_video(tmp_path))) == list(range(20))
+    (tmp_path / "preview1.png").unlink()
+    for number, image in enumerate(images):
+        cv2.imwrite(str(tmp_path / f"depth_{number}.png"), image)
+    with pytest.raises(UnreadableVideo, match=r"several series of images, such as depth_0\.png and rgb_0\.png"):
+        read_video(tmp_path)
+
+
+def test_a_half_downloaded_file_says_what_is_missing(tmp_path):
+    late = [25200 + index / 30 for index in range(120)]
+    mkv, mp4 = (encode(tmp_path / name, numbered(120), times=late).read_bytes() for name in ("a.mkv", "a.mp4"))
+    assert read_header(mkv[: len(mkv) * 3 // 4]).damage.endswith("of 4.0 s")
+    with pytest.raises(UnreadableVideo, match="its index is missing"):
+        read_header(mp4[: len(mp4) // 2])
+
+
 def test_a_damaged_image_leaves_a_gap(tmp_path):
     for number, image in enumerate(numbered(4)):
         (tmp_path / f"{number}.jpg").write_bytes(cv2.imencode(".jpg", image)[1] if number % 2 else b"")

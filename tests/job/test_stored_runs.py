@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import faults
 import pytest
 from jobs import PLUGIN
 
+from actionfuse.cli.main import main
+from actionfuse.datamodules import recording
 from actionfuse.recognizer import Recognizer, Run, read_features
 
 STORED = Path(__file__).with_name("stored_run")
@@ -34,3 +37,13 @@ def test_a_stored_run_can_be_refitted(name, command, tmp_path):
     assert Run.open(tmp_path).metrics["final"] == run.metrics["final"]
     label = load(tmp_path).predict(STORED / "first_test_video.mp4").label
     assert label == "rise"
+
+
+def test_a_file_that_crashes_the_decoder_does_not_end_predict(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(recording, "_computed", faults.computed_or_crash)
+    (tmp_path / "crash").write_bytes((STORED / "short.mp4").read_bytes())
+    videos = [str(path) for path in (STORED / "short.mp4", tmp_path / "crash", STORED / "first_test_video.mp4")]
+    assert main(["predict", str(STORED / "format_1_frozen"), *videos, "--json", "--plugin", str(PLUGIN)]) == 1
+    out, err = capsys.readouterr()
+    assert [json.loads(line)["video"] for line in out.splitlines()] == videos[::2]
+    assert f"{videos[1]}: the decoder crashed" in err

@@ -2,6 +2,7 @@
 
 import os
 import time
+from pathlib import Path
 
 from actionfuse.datamodules.decoding import read_header
 from actionfuse.datamodules.isolation import still_working
@@ -14,6 +15,11 @@ def read(path):
         still_working(0.2)
         time.sleep(60)
     return path.name
+
+
+def computed_or_crash(source, recording, parts):
+    read(Path(source))
+    return recording.header, recording.compute(parts).entries
 
 
 def header_or_crash(source, fps):
