@@ -17,7 +17,7 @@ from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.store import StoreSettings
 from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.files import naming_damage, read_arrays, value_digest, write_arrays
-from actionfuse.plumbing.plugins import Registry
+from actionfuse.plumbing.plugins import Registry, code_digest
 
 FEATURES, LOGITS = "features.", "logits."
 Outputs = dict[str, np.ndarray]  # by "features.<block>" and "logits.<block>"

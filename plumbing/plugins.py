@@ -5,13 +5,13 @@ import importlib.util
 import sys
 import uuid
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from actionfuse.plumbing.files import file_digest
 
 Class = TypeVar("Class", bound=type)
+_DIGESTS: dict[type, str] = {}
 _REGISTRIES: list["Registry[Any]"] = []
 
 
@@ -37,11 +37,12 @@ def load_plugins(paths: Iterable[str | Path]) -> None:
         _import_file(Path(path).expanduser().resolve())
 
 
-@cache
 def code_digest(cls: type) -> str:
     """Of the class's file as it was when the class was registered, since that is the code that runs."""
-    file = _source_file(cls)
-    return file_digest(file) if file and file.is_file() else uuid.uuid4().hex
+    if cls not in _DIGESTS:
+        file = _source_file(cls)
+        _DIGESTS[cls] = file_digest(file) if file and file.is_file() else uuid.uuid4().hex
+    return _DIGESTS[cls]
 
 
 def _source_file(cls: type) -> Path | None:

@@ -25,7 +25,7 @@ from actionfuse.run_folder.sketches import read_sketches
 
 def evaluate(recognizer: Recognizer, data: DataConfig) -> dict[str, Any]:
     """`data` names a folder or a list as training takes them. Of its splits, test is scored, or else val."""
-    data = replace(data, fps=data.fps or recognizer.run.store_settings.fps)  # the rate of folders of frames
+    data = replace(data, fps=data.fps or recognizer.run.config.data.fps)  # the rate of folders of frames
     run, cache, listing = recognizer.run, Cache(data.cache), list_videos(data)
     videos = listing.videos
     videos = [v for v in videos if v.split == "test"] or [v for v in videos if v.split == "val"] or videos

@@ -43,8 +43,8 @@ def export_run(run: Run, folder: Path, plugins: Sequence[str | Path] = ()) -> Ru
             exported = extractor.export(run.models, small.models, names)
             entries.append({"kind": exported.kind, "blocks": exported.blocks, "settings": exported.settings()})
         blocks = [block for entry in entries for block in entry["blocks"]]
-        plugins = {name: digest for name, digest in run.record.inputs.items() if name.startswith("plugin ")}
-        private: dict[str, Any] = {"inputs": plugins, "contents": {}, "videos": {}, "left_out": {}, "notes": []}
+        digests = {name: digest for name, digest in run.record.inputs.items() if name.startswith("plugin ")}
+        private: dict[str, Any] = {"inputs": digests, "contents": {}, "videos": {}, "left_out": {}, "notes": []}
         # Digests alone let `evaluate` own up to videos that the model has seen.
         seen, config = sorted(run.learnt_from()), _settings(run.record.config, blocks)
         small.start(replace(run.record, **private, inherited=seen, config=config, blocks=blocks, extractors=entries))

@@ -16,6 +16,7 @@ from threadpoolctl import ThreadpoolController
 from actionfuse.configs import InputError
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.decoding import Header, UnreadableVideo, name_of
+from actionfuse.datamodules.packets import DEFAULT_FPS
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sketch import SKETCH, sketch_vector
 from actionfuse.extractors.base import FEATURES, Extractor
@@ -248,7 +249,9 @@ class Recognizer:
     def _asked(self, video: AnyVideo, fps: float | None, start: float = 0, end: float | None = None) -> Recording:
         if not (fps is None or 0 < fps < np.inf):
             raise InputError(f"fps must be a number above 0, not {fps}.")
-        return Recording(as_source(video), self.run.store_settings, start=start, end=end, fps=fps)
+        if isinstance(source := as_source(video), Path) and source.is_dir():
+            fps = fps or self.run.record.config["data"]["fps"] or DEFAULT_FPS  # as in training
+        return Recording(source, self.run.store_settings, start=start, end=end, fps=fps)
 
     def _check_windows(self, window: float, threshold: float) -> None:
         if not 0 < window <= LONGEST_WINDOW or not 0 <= threshold <= 1:
