@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from actionfuse.configs import InputError, compose
+from actionfuse.configs import Config, InputError, compose
 from actionfuse.configs.composition import is_text
 from actionfuse.run_folder.identity import flattened, storable
 from actionfuse.run_folder.run import Run
@@ -31,7 +31,7 @@ def refit_command(run: Run, blocks: Sequence[str]) -> str:
 
 def train_command(run: Run, blocks: Sequence[str] | None = None) -> str | None:
     """The run's settings, into a new folder. None if arguments cannot say them, as a program's may be."""
-    config = replace(run.config, output_dir=None, blocks=list(blocks) if blocks else run.config.blocks)
+    config = replace(_narrowed(run.config, blocks) if blocks else run.config, output_dir=None)
     wanted = flattened(storable(config))
     words = [f"recipe={config.recipe}", f"data={config.data.name}", f"backbone={config.backbone['name']}"]
     words += [_setting(key, wanted[key]) for key in ("data.root", "plugins") if wanted[key]]
@@ -48,6 +48,14 @@ def train_command(run: Run, blocks: Sequence[str] | None = None) -> str | None:
     except InputError:
         return None
     return shlex.join(["actionfuse", "train", *words]) if flattened(storable(reached)) == wanted else None
+
+
+def _narrowed(config: Config, blocks: Sequence[str]) -> Config:
+    """Own features would bring a dropped block back, and training refuses a kernel for a block that it lacks."""
+    features = {block: file for block, file in config.features.items() if block in blocks}
+    named = {*blocks, "idt"}  # the paper's settings name it, and no argument can take that back
+    kernels = {block: kernel for block, kernel in config.mkl.kernels.items() if block in named}
+    return replace(config, blocks=list(blocks), features=features, mkl=replace(config.mkl, kernels=kernels))
 
 
 def _setting(key: str, value: Any) -> str:

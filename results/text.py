@@ -74,15 +74,16 @@ def score_lines(metrics: Metrics) -> list[str]:
     if not metrics["n_test"]:
         return ["There are no test videos, so there is no score."]
     low, high = map(percent, metrics["interval"])
-    largest = (
-        f"; always guessing the largest class would score {percent(metrics['chance'])}%" if "chance" in metrics else ""
-    )
+    even = 1 / len(metrics["per_class"])
+    chance, guessing = percent(even), percent(metrics.get("chance", even))
+    largest = f"; always guessing the largest class would score {guessing}%" * (guessing != chance)
+    gap = counted(round(100 * metrics["calibration_error"]), "percentage point")
     lines = [
         f"Final accuracy: {percent(metrics['final'])}% on {counted(metrics['n_test'], 'test video')}. "
         f"On more videos like these, expect {low} to {high}% (95% interval).",
         f"Balanced accuracy, in which each class counts alike: {percent(balanced_accuracy(metrics))}%. "
-        f"Chance is {percent(1 / len(metrics['per_class']))}%{largest}.",
-        f"The probability given with a label is typically {100 * metrics['calibration_error']:.0f} points "
+        f"Chance is {chance}%{largest}.",
+        f"The probability given with a label is typically {gap} away "
         "from how often such labels are right (calibration error).",
     ]
     if weakest := weakest_classes(metrics):
@@ -119,8 +120,9 @@ def describe_tuning(metrics: Metrics) -> str:
 
 def describe_model(metrics: Metrics) -> str:
     used = metrics.get("blocks_used", metrics["blocks"])
-    method = metrics["final_method"] if metrics["final_method"] in learnt_weights(metrics) else "uniform"
-    way = f" with {METHODS[method]}" if len(used) > 1 else ""
+    method = metrics["final_method"]
+    untuned = ", left at their defaults" * (method == "held_out" and not is_tuned(metrics))
+    way = f" with {METHODS[method]}{untuned}" if len(used) > 1 else ""
     return f"Final model: a support vector machine (C = {metrics['C']:g}) on {listed(used)}{way}."
 
 

@@ -92,6 +92,22 @@ def test_a_dropped_block_is_left_out_of_the_next_training(tmp_path):
     assert "noise (20 s)" in advice.text and compose(shlex.split(advice.commands[0][1])[2:]).blocks == ["looks"]
 
 
+def test_a_dropped_block_takes_its_own_features_and_its_kernel_along():
+    own = ["features.audio=a.csv", "features.pose=p.csv", "mkl.kernels.speeds=linear", "mkl.kernels.pose=linear"]
+    run = SimpleNamespace(config=compose(["recipe=frozen", "blocks=[idt,speeds]", *own]))
+    config = compose(shlex.split(train_command(run, ["idt", "pose"]))[2:])
+    assert list(config.all_blocks()) == ["idt", "pose"] and config.mkl.kernels == {"pose": "linear"}
+    paper = SimpleNamespace(config=compose(["recipe=paper"]))
+    assert compose(shlex.split(train_command(paper, ["rgb"]))[2:]).blocks == ["rgb"]
+
+
+def test_an_untuned_model_has_one_name_and_chance_is_said_once(tmp_path):
+    metrics = made_up_run(tmp_path, "mkl.C=1", train=2).metrics
+    text = describe_results(metrics)
+    assert "<- final model: held-out weights" in text and "with held-out weights, left at their defaults." in text
+    assert "Chance is 33.3%." in text and "would score 50.0%" in describe_results(metrics | {"chance": 0.5})
+
+
 @pytest.mark.parametrize(
     "settings",
     [
