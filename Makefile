@@ -16,14 +16,17 @@ lint: .venv/.installed-dev links
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Prints the tables of docs/performance.md. It needs ACTIONFUSE_TEST_DATA, and about two hours on 2 cores.
+# Prints the tables of docs/performance.md. It needs ACTIONFUSE_TEST_DATA, and about three hours on 2 cores.
 benchmarks: .venv/.installed-dev
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers/opencv opencv-contrib-python-headless
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers/mklpy MKLpy cvxopt
 	for script in flow trajectories loading networks mkl; do $(BIN)/python benchmarks/$$script.py || exit; done
 	for size in nystrom medium large; do $(BIN)/python benchmarks/mkl_scale.py $$size || exit; done
 	for job in demo phone growth classes; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
-	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=frozen
+	rm -rf build/panel
+	$(BIN)/python benchmarks/panel.py build/panel
+	$(BIN)/python benchmarks/trust.py build/panel
+	$(BIN)/python benchmarks/serving.py build/panel/hmdb10
 	for job in suturing joined speed memory; do $(BIN)/python benchmarks/timelines.py $$job || exit; done
 	rm -rf build/benchmark-run
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=cpu output_dir=build/benchmark-run

@@ -14,6 +14,7 @@ from actionfuse.configs import DataConfig, InputError, compose
 from actionfuse.configs.composition import expand_sweep
 
 if TYPE_CHECKING:
+    from actionfuse.datamodules.catalog import Video
     from actionfuse.recognizer import Prediction, Recognizer, Run
 
 LISTING_SETTINGS = ("data.columns.", "data.time_unit", "data.fps", "data.group_pattern", "data.gaps")
@@ -27,7 +28,10 @@ def train(options: Namespace) -> None:
     sweep = expand_sweep(options.settings) if options.multirun else [options.settings]
     for arguments in sweep:
         config = compose(arguments)
-        _check_listing(config.data, config.task)
+        if videos := _check_listing(config.data, config.task):
+            from actionfuse.datamodules.splits import check_classes
+
+            check_classes(videos)
 
     from actionfuse import lightning_module
     from actionfuse.plumbing.sharing import Rank
@@ -204,8 +208,8 @@ def load_recognizer(options: Namespace) -> "Recognizer":
         gc.enable()
 
 
-def _check_listing(data: DataConfig, task: str | None) -> None:
-    """A mistake in a label file should not wait for torch."""
+def _check_listing(data: DataConfig, task: str | None) -> "list[Video]":
+    """A mistake in a label file should not wait for torch. Returns the clips that it lists."""
     from actionfuse.datamodules.annotations import is_timeline, read_annotations
 
     if is_timeline(task, data):
@@ -213,7 +217,8 @@ def _check_listing(data: DataConfig, task: str | None) -> None:
     elif data.name == "csv":
         from actionfuse.datamodules.listing import list_videos
 
-        list_videos(data)
+        return list_videos(data).videos
+    return []
 
 
 def _labelled(prediction: "Prediction | InputError") -> tuple[dict[str, Any], str]:

@@ -55,10 +55,13 @@ def name_of(source: Source | str) -> str:
     return "<array>" if isinstance(source, np.ndarray) else "<bytes>" if isinstance(source, bytes) else str(source)
 
 
-def read_video(source: Source | str, *, decoder: str = "pyav") -> np.ndarray:
-    """Every frame as uint8 (T, H, W, 3), RGB and upright. `decode` does the same in constant memory."""
+def read_video(source: Source | str, *, decoder: str = "pyav", short_side: int | None = None) -> np.ndarray:
+    """Every frame as uint8 (T, H, W, 3), RGB and upright. `decode` does the same in constant memory.
+
+    With `short_side`, the frames have square pixels and are at most that large, as a run sees them.
+    """
     source = Path(source) if isinstance(source, str) else source
-    return np.stack([frame.image() for frame in decode(source, decoder=decoder)])
+    return np.stack([frame.image() for frame in decode(source, decoder=decoder, short_side=short_side)])
 
 
 def read_header(source: Source, fps: float | None = None) -> Header:

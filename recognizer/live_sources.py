@@ -130,7 +130,12 @@ class Feed:
     def _shrunk(self, images: Iterable[tuple[float, np.ndarray]]) -> Frames:
         converter = None
         for moment, image in images:
-            if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+            if (
+                not isinstance(image, np.ndarray)
+                or image.dtype != np.uint8
+                or image.shape[2:] != (3,)
+                or not image.size
+            ):
                 found = f"{image.dtype} {image.shape}" if isinstance(image, np.ndarray) else type(image).__name__
                 raise InputError(f"Each frame must be uint8 RGB of shape (H, W, 3), not {found}.")
             converter = converter or self._converter(image.shape[1], image.shape[0], 1)

@@ -130,15 +130,20 @@ class Recognizer:
         self, videos: Iterable[AnyVideo], *, fps: float | None = None
     ) -> Iterator[Prediction | UnreadableVideo]:
         """As `predict`, in order and on all cores. A video that cannot be read gives its error; the others go on."""
+        if isinstance(videos, str | Path | bytes) or (isinstance(videos, np.ndarray) and videos.ndim == 4):
+            raise InputError("predict_many takes a list of videos. For one, call predict.")
         recordings = (self._asked(video, fps) for video in videos)
         for read in self._reader.read(recordings, self.parts):
             yield read if isinstance(read, UnreadableVideo) else self._predicted(read)
 
-    def timeline(self, video: AnyVideo, *, window: float = 2.0, threshold: float = 0.5) -> list[Segment]:
-        """Label each `window` seconds on their own, and join neighbours that agree."""
+    def timeline(
+        self, video: AnyVideo, *, window: float = 2.0, threshold: float = 0.5, fps: float | None = None
+    ) -> list[Segment]:
+        """Label each `window` seconds on their own, and join neighbours that agree. `fps` is as in `predict`."""
         self._check_windows(window, threshold)
-        path, settings = as_source(video), self.run.store_settings
-        header = self._reader.header(path, settings.fps)
+        whole = self._asked(video, fps)
+        path, settings = whole.source, whole.settings
+        header = self._reader.header(path, whole.fps or settings.fps)
         spans = windows(header.seconds, max(window, 2 / min(header.fps, settings.fps)))
         recordings = (Recording(path, settings, start=start, end=end, header=header) for start, end in spans)
         segments, failures = [], []

@@ -78,6 +78,7 @@ def test_two_clips_end_to_end_give_two_segments(recognizer, finished, command, t
     first, second = recognizer.timeline(path, window=2 / 3)
     assert (first.label, second.label) == ("rise", "sink")
     assert (first.start, first.end, second.start, second.end) == pytest.approx((0, 2, 2, 4), abs=0.01)
+    assert recognizer.timeline(read_video(path), fps=60)[-1].end == pytest.approx(2)
     assert "0.0 -     4.0 s  unsure" in command("predict", finished.folder, path, "--timeline", "--threshold", 1)
 
 
