@@ -48,12 +48,12 @@ class Recording:
     ) -> None:
         self.source, self.settings, self.start, self.end = source, settings, start, end
         self.folder, self.content, self._header = folder, content, header
-        self._fps = fps or settings.fps
+        self.fps = fps or settings.fps
         self.entries: dict[str, Entry] = {}
 
     @property
     def header(self) -> Header:
-        self._header = self._header or read_header(self.source, self._fps)
+        self._header = self._header or read_header(self.source, self.fps)
         return self._header
 
     @cached_property
@@ -137,7 +137,7 @@ class Recording:
             short_side=side,
             start=start,
             end=None if end == np.inf else end,
-            fps=self._header.fps if self._header else self._fps,
+            fps=self._header.fps if self._header else self.fps,
             damaged=lambda phrase: note.update(damage=phrase),
         ):
             still_working()

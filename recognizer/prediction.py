@@ -143,7 +143,7 @@ class Recognizer:
         self._check_windows(window, threshold)
         whole = self._asked(video, fps)
         path, settings = whole.source, whole.settings
-        header = self._reader.header(path, whole.fps or settings.fps)
+        header = self._reader.header(path, whole.fps)
         spans = windows(header.seconds, max(window, 2 / min(header.fps, settings.fps)))
         recordings = (Recording(path, settings, start=start, end=end, header=header) for start, end in spans)
         segments, failures = [], []
