@@ -35,7 +35,7 @@ def weights_by_rank(notes):
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_the_whole_job_on_several_ranks_leaves_equal_weights(settings, notes, tmp_path, ranks):
     # Two validation videos, so one of three ranks has none; and a batch that neither number of ranks divides.
-    more = [PROBED, f"trainer.devices={ranks}", "data.val_fraction=0.1", "train.batch_size=7", "train.epochs=10"]
+    more = [PROBED, f"trainer.devices={ranks}", "data.val_fraction=0.1", "train.batch_size=7", "train.epochs=15"]
     result = python(TRAIN_PY, *settings(tmp_path / "run", *more), cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "Warning" not in result.stderr and result.stdout.count("Final accuracy") == 1
@@ -134,7 +134,8 @@ def test_a_full_disk_is_one_message_and_the_same_command_goes_on(settings, comma
 @pytest.mark.skipif(sys.platform == "win32", reason="no signals")
 def test_sigterm_ends_the_export_at_once_and_not_as_a_success(settings, notes, tmp_path):
     stop = {"PROBE_KILL": "export", "PROBE_SIGNAL": "SIGTERM"}
-    assert python(TRAIN_PY, *settings(tmp_path / "run", PROBED), env=os.environ | stop).returncode == -signal.SIGTERM
+    job = settings(tmp_path / "run", PROBED, f"data.cache={tmp_path / 'cache'}")  # where no row is waiting
+    assert python(TRAIN_PY, *job, env=os.environ | stop).returncode == -signal.SIGTERM
     assert notes()["export"] == 8
 
 

@@ -31,7 +31,7 @@ def test_only_named_fields_are_saved(tmp_path):
     model.scribble_ = 1
     model.save(tmp_path / "model")
     saved = read_state(tmp_path / "model", FORMAT)[1]
-    assert set(vars(model)) - set(saved) == {"scribble_", "held_out_proba_"}
+    assert set(vars(model)) - set(saved) == {"scribble_", "held_out_proba_", "learning_curve_"}
 
 
 def test_later_and_foreign_files_are_refused(tmp_path):
