@@ -1,6 +1,7 @@
 """Long recordings and their marked segments, from a label list or an annotation tool's files."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -22,6 +23,21 @@ from actionfuse.plumbing.errors import InputError
 POINT_SECONDS = 0.5
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
 
+
+def _is_our_list(file: Path, text: str) -> bool:
+    """As `predict` writes it, perhaps saved again by a spreadsheet."""
+    return bool(re.match(r"path\W+label\W+start\W+end\W+probability\b", text.lstrip('"')))
+
+
+def _read_list(file: AnnotationFile) -> list[Entry]:
+    entries = read_entries(file.path, file.lookups[0].folder, file.data, file.headers, file.notes)
+    for entry in entries:
+        if entry.end is None and any(entry.start) and entry.label.lower() not in ("", "null"):
+            raise InputError(f"{entry.place}: {entry.label!r} has a start and no end. For a point, repeat the start.")
+    first = {entry.path: replace(entry, label="") for entry in reversed(entries)}
+    return [*reversed(first.values()), *(entry for entry in entries if entry.label)]
+
+
 # A reader gives one unlabelled entry for each recording, and a labelled one for each segment.
 Reader = Callable[[AnnotationFile], Iterable[Entry]]
 TOOLS: list[tuple[tuple[str, ...], Callable[[Path, str], bool], Reader]] = [
@@ -30,13 +46,14 @@ TOOLS: list[tuple[tuple[str, ...], Callable[[Path, str], bool], Reader]] = [
     ((".json",), activitynet.is_database, activitynet.read),
     ((".eaf",), elan.is_document, elan.read),
     ((".vtt",), webvtt.is_timeline, webvtt.read),
+    (TABLES, _is_our_list, _read_list),
     (TABLES, boris.is_export, boris.read_export),
     (TABLES, elan_text.is_export, elan_text.read),
 ]
 
 
 def is_annotation_file(path: str | Path) -> bool:
-    """Whether it is an annotation tool's file, or a folder with one in it. A label list is neither."""
+    """Whether it is an annotation tool's file, a timeline that we wrote, or a folder with one in it."""
     path = Path(path).expanduser()
     return any(map(_tool, _files(path)))
 
@@ -47,7 +64,7 @@ def is_timeline(task: str | None, data: DataConfig) -> bool:
     if task == "timeline" and not labels:
         raise InputError("task=timeline needs annotated recordings: add data.root=FILE_OR_FOLDER.")
     found = task == "timeline" or bool(task is None and labels and is_annotation_file(labels))
-    if task == "clips" and labels and Path(labels).expanduser().is_file() and is_annotation_file(labels):
+    if task == "clips" and labels and _tool(Path(labels).expanduser()) not in (None, _read_list):
         raise InputError(f"{labels} is an annotation tool's file, which only a run with task=timeline can use.")
     if not found and data.gaps != "background":
         raise InputError("data.gaps is for timelines: add task=timeline.")
@@ -79,7 +96,11 @@ def read_annotations(data: DataConfig) -> Listing:
         segments += sorted(own, key=lambda video: (video.start, video.end or 0, video.label))
     unused = {path for paths in lookup(root).by_name.values() for path in paths} - set(marked) if labels == root else ()
     spellings = Counter(label.casefold() for label in {video.label for video in segments})
+    ungrouped = [path.name for path, own in marked.items() if not any(entry.group for entry in own)]
     findings = {
+        "These recordings have no group, so their subject may be on both sides of a split": (
+            ungrouped if len(ungrouped) < len(marked) and not data.group_pattern else []
+        ),
         "These recordings have no segment": [p.name for p, own in marked.items() if not any(e.label for e in own)],
         "These recordings are annotated more than once, and all their segments are used": [
             path.name for path, own in marked.items() if sum(not entry.label for entry in own) > 1
@@ -109,9 +130,9 @@ def _readers(labels: Path, data: DataConfig) -> list[tuple[Path, Reader]]:
     if not labels.exists():
         raise InputError(f"There is no file or folder {labels}")
     readers = [(path, reader) for path in _files(labels) if (reader := _tool(path))]
-    if labels.is_dir() and not readers:
-        tables = [path for path in _files(labels) if path.suffix.lower() in TABLES]
-        readers = [(path, _read_list) for path in tables if find_rows(path, lambda h: columns.is_header(h, data))]
+    if labels.is_dir():  # beside a tool's files, a list without times says something else about the videos
+        others = sorted(set(_files(labels)) - {path for path, _ in readers})
+        readers += [(path, _read_list) for path in others if _is_list(path, data, timed=bool(readers))]
     elif not readers and labels.suffix.lower() != ".json":
         readers = [(labels, webvtt.read if labels.suffix.lower() == ".vtt" else _read_list)]
     if not readers:
@@ -122,10 +143,20 @@ def _readers(labels: Path, data: DataConfig) -> list[tuple[Path, Reader]]:
     return readers
 
 
-def _read_list(file: AnnotationFile) -> list[Entry]:
-    entries = read_entries(file.path, file.lookups[0].folder, file.data, file.headers, file.notes)
-    first = {entry.path: replace(entry, label="") for entry in reversed(entries)}
-    return [*reversed(first.values()), *(entry for entry in entries if entry.label)]
+def _is_list(path: Path, data: DataConfig, *, timed: bool) -> bool:
+    def is_start(name: str) -> bool:
+        usual = re.fullmatch("|".join(columns.NAMES["start"]), columns.squashed(name))
+        return bool(usual) or name == (data.columns.start or "start").lower()
+
+    def is_header(header: list[str]) -> bool:
+        return columns.is_header(header, data) and (not timed or any(map(is_start, header)))
+
+    try:
+        return path.suffix.lower() in TABLES and bool(find_rows(path, is_header))
+    except InputError:
+        if timed and not re.search("(?i)start", opening(path)):  # any other table that lies about
+            return False
+        raise
 
 
 def _read(file: AnnotationFile, reader: Reader) -> list[Entry]:

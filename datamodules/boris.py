@@ -40,7 +40,7 @@ def is_export(file: Path, text: str) -> bool:
 def read_project(file: AnnotationFile) -> Iterator[Entry]:
     project = file.json()
     kinds = {behavior["code"]: behavior["type"].split()[0].upper() for behavior in project["behaviors_conf"].values()}
-    unfilmed, more_cameras = [], []
+    unfilmed, more_cameras, limited = [], [], []
     for name, observation in project["observations"].items():
         place = f"{file.path}, observation {name!r}"
         players = observation["file"] if observation["type"] == "MEDIA" else {}
@@ -49,6 +49,8 @@ def read_project(file: AnnotationFile) -> Iterator[Entry]:
             continue
         if any(files for player, files in players.items() if player != "1"):
             more_cameras.append(name)
+        if any(observation.get("observation time interval", ())) and file.data.gaps == "background":
+            limited.append(name)
         events = []
         for number, (time, subject, code, modifier, *_) in enumerate(observation["events"], 1):
             if code not in kinds:
@@ -61,6 +63,8 @@ def read_project(file: AnnotationFile) -> Iterator[Entry]:
         file.note(f"these observations have no video and are left out: {some(unfilmed)}.")
     if more_cameras:
         file.note(f"only the first player's videos are used in: {some(more_cameras)}.")
+    if limited:
+        file.note(f"only an interval was observed, but the rest is taken as background too, in: {some(limited)}.")
 
 
 def read_export(file: AnnotationFile) -> Iterator[Entry]:

@@ -47,12 +47,15 @@ def read(file: AnnotationFile) -> Iterator[Entry]:
             several.append(name)
         video = _recording(f"{file.path}, {name}", task["data"])
         yield video
-        if not (rate := _rate(config, task["data"])):
+        latest = max(reversed(done), key=lambda one: (bool(one.get("ground_truth")), one.get("updated_at") or ""))
+        own, is_ours = _rate("", task["data"]), kind == "predictions" and latest.get("model_version") == "actionfuse"
+        if not (rate := _rate("" if is_ours else config, task["data"])):
             file.notes.append(
                 f"Label Studio's frames are taken at each video's own rate. If the project's frameRate is another "
                 f"(its default is {DEFAULT_RATE}), save its labeling config as {CONFIG} beside the export."
             )
-        latest = max(reversed(done), key=lambda one: (bool(one.get("ground_truth")), one.get("updated_at") or ""))
+        elif own and own != rate:
+            file.note(f"frames are taken at the labeling config's {rate:g} a second, though a task says {own:g}.")
         for index, region in enumerate(latest["result"], 1):
             for label in region.get("value", {}).get("timelinelabels", []):
                 for frames in region["value"]["ranges"]:

@@ -11,7 +11,7 @@ from videos import encode
 
 from actionfuse.configs import DataConfig, InputError
 from actionfuse.configs.schema import ColumnsConfig
-from actionfuse.datamodules.annotations import is_annotation_file, read_annotations
+from actionfuse.datamodules.annotations import is_annotation_file, is_timeline, read_annotations
 from actionfuse.datamodules.decoding import read_header
 from actionfuse.datamodules.timeline_files import FORMATS, write_timeline
 
@@ -64,14 +64,25 @@ def real(real_data, tmp_path):
 
 def test_our_list_has_overlaps_points_and_background(folder):
     film(folder / "b.mp4")
-    rows = "a.mp4,x,1,4,anna\na.mp4,y,1,4,\na.mp4,null,4,5,\na.mp4,z,10,10,\na.mp4,w,8,,\nb.mp4,,,,"
+    rows = "a.mp4,x,1,4,anna\na.mp4,y,1,4,\na.mp4,null,4,5,\na.mp4,z,10,10,\na.mp4,w,8,10,\nb.mp4,,,,"
     file = saved(folder / "list.csv", f"path,label,start,end,group\n{rows}")
     listing = read(file)
     assert spans(listing) == [("x", 1, 4), ("y", 1, 4), ("w", 8, 10), ("z", 9.75, 10)]
     assert {(video.path, video.group) for video in listing.videos} == {(str(folder / "a.mp4"), "anna")}
     assert [(v.id, v.label, v.group) for v in listing.recordings] == [("a.mp4", "", "anna"), ("b.mp4", "", "b.mp4")]
-    assert listing.notes == ["These recordings have no segment: b.mp4."]
+    assert "no group" in listing.notes[0] and listing.notes[1:] == ["These recordings have no segment: b.mp4."]
     assert not is_annotation_file(file) and not is_annotation_file(folder)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_corrected_file_joins_the_list_beside_it(folder, format):
+    saved(folder / "list.csv", "path,label,start_s,end_s\na.mp4,x,1,2")
+    saved(folder / "animals.csv", "file,category\na.mp4,treated")
+    saved(folder / "label_config.xml", '<View><Video name="video" value="$video"/></View>')
+    saved(folder / "weights.xlsx", "damaged")
+    video = film(folder / "b.mp4")
+    write_timeline(format, video, read_header(video), [segment(3, 4, "y")], folder)
+    assert spans(read(folder)) == [("x", 1, 2), ("y", 3, 4)]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +129,13 @@ def test_a_boris_clock_has_an_offset_and_runs_through_its_videos(folder):
     )
     assert [video.id for video in listing.videos] == ["a.mp4#8-10", "b.mp4#0-3", "b.mp4#4.75-5.25"]
     assert read(export).videos == listing.videos
+
+
+def test_a_boris_observation_of_an_interval_is_pointed_out(folder):
+    content = project([(1, "p")])
+    content["observations"]["one"]["observation time interval"] = [0, 5]
+    assert "only an interval" in read(saved(folder / "p.boris", content)).notes[0]
+    assert not read(folder / "p.boris", gaps="ignore").notes
 
 
 def test_a_real_elan_document(real, tmp_path):
@@ -167,6 +185,8 @@ def test_label_studio_exports(tmp_path):
     assert all(text in " ".join(listing.notes) for text in ("own rate", "left out: task 2", "used in: task 1"))
     saved(tmp_path / "label_config.xml", '<View><Video name="video" value="$video"/></View>')
     assert spans(read(saved(tmp_path / "min.json", [data | {"labels": [region(13, 24)]}]))) == [("walk", 0.5, 1)]
+    other_rate = read(saved(tmp_path / "min.json", [data | {"fps": 5, "labels": [region(13, 24)]}]))
+    assert "config's 24 a second, though a task says 5" in other_rate.notes[0]
 
 
 def test_real_activitynet(real, tmp_path):
@@ -195,6 +215,7 @@ TABULAR = "Time,Media file path,Subject,Behavior,Status\n"
     [
         ("x.csv", "path,label,start,end\na.mp4,x,1,2\na.mp4,x,8,12.5", "line 3: the end, 12.5 s, is past the end"),
         ("x.csv", "path,label,start,end\na.mp4,x,1,2\nb.mp4,x,1,2", "line 3: there is no video b.mp4"),
+        ("x.csv", "path,label,start,end\na.mp4,x,1,2\na.mp4,x,3,", "line 3: 'x' has a start and no end"),
         ("x.csv", "path,label,start,end\nday1/a.mp4,x,1,2\nday2/a.mp4,x,1,2", "line 3: only .* for both"),
         ("x.csv", "path,label,end,split\na.mp4,x,1,train\na.mp4,x,2,test", "line 3: .* split 'train' above"),
         (
@@ -228,7 +249,7 @@ def test_what_we_write_we_read_back(tmp_path, format):
         file = write_timeline(format, video, read_header(video), segments, tmp_path / "out")
         expected[str(video)] = [(label, start, end) for start, end, label in marks]
         assert spans(read(file)) == expected[str(video)]
-        assert is_annotation_file(file) == (format != "csv")
+        assert is_annotation_file(file)
     listing = read(tmp_path / "out")
     assert {video.path: spans(listing, video.path) for video in listing.recordings} == expected
 
@@ -246,3 +267,6 @@ def test_written_files_keep_their_tools_rules(folder):
     with pytest.raises(InputError, match="already exists"):
         write_timeline("eaf", video, read_header(video), [], folder)
     assert files["eaf"].read_text() == text["eaf"]
+    assert not is_timeline("clips", DataConfig("csv", str(files["csv"])))
+    with pytest.raises(InputError, match="only a run with task=timeline"):
+        is_timeline("clips", DataConfig("csv", str(files["eaf"])))
