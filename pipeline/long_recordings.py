@@ -135,6 +135,6 @@ def _split_notes(stretches: Sequence[Stretch]) -> list[str]:
     sides = [[each.video for each in stretches if (each.video.split == "test") == side] for side in (True, False)]
     if torn := sorted({video.group for video in sides[0]} & {video.group for video in sides[1]}):
         notes.append(f"{len(torn)} groups lie on both sides of the given split, such as {torn[0]}")
-    if copies := [video.id for video in sides[0] if video.content in {other.content for other in sides[1]}]:
+    if copies := [video.id for video in sides[0] if not video.span and video.digest in {v.digest for v in sides[1]}]:
         notes.append(f"{len(copies)} test recordings are also trained on, which flatters the score: {copies[0]}")
     return notes

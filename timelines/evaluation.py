@@ -22,7 +22,7 @@ def evaluate_timelines(
 ) -> dict[str, Any]:
     """Of the splits that `data` gives, test is scored, or else val."""
     cache, classes = Cache(data.cache), run.record.classes
-    listing = list_recordings(data, cache)
+    listing = list_recordings(replace(data, fps=data.fps or run.store_settings.fps), cache)  # as `predict` has it
     videos = listing.recordings
     videos = [v for v in videos if v.split == "test"] or [v for v in videos if v.split == "val"] or videos
     marked = {str(segment.label) for each in annotated(replace(listing, recordings=videos)) for segment in each.truth}

@@ -10,7 +10,7 @@ from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video, some
 from actionfuse.datamodules.listing import Listing
 from actionfuse.plumbing.files import value_digest
-from actionfuse.results.text import describe_left_out
+from actionfuse.results.text import counted, describe_left_out
 from actionfuse.timelines.stretches import Stretch, annotated, independent
 
 
@@ -52,7 +52,7 @@ def timeline_hint(videos: Sequence[Video]) -> list[str]:
     """For a list of clips that looks like marks in long recordings."""
     files = sum(count > 1 for count in Counter(video.path for video in videos if video.span).values())
     hint = (
-        f"{files} files have several segments, and each segment is taken as a clip. To label whole recordings, and "
-        "learn the time between the segments as background, add task=timeline. task=clips silences this note."
+        f"There are several segments in {counted(files, 'file')}, and each is taken as a clip. To label whole "
+        "recordings, and learn the time between as background, add task=timeline. task=clips silences this note."
     )
     return [hint] * bool(files)

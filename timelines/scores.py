@@ -40,15 +40,16 @@ def score_timelines(comparisons: Sequence[Comparison], classes: Sequence[str], *
     """Shares are from 0 to 1, and None where nothing can be counted. docs/timelines.md defines them."""
     seconds, counts = np.zeros((3, len(classes))), np.zeros((2, len(classes)), int)  # true, predicted; and both
     hits, false_alarms, background = dict.fromkeys(OVERLAPS, 0), 0, np.zeros(2)
+    alone = np.zeros(len(classes))  # the seconds at which only that class is marked
     edits: list[float] = []
     offsets: list[float] = []
     recordings: dict[str, dict[str, Any]] = {}
     for each in comparisons:
         times = each.start + (np.arange(round((each.end - each.start) * each.fps)) + 0.5) / each.fps
         true, guessed = presence(each.truth, classes, times), presence(each.predicted, classes, times)
-        annotated = true.any(0)
+        annotated, starts = true.any(0), np.diff(true, prepend=False) & true
         if ignore_gaps:
-            true, guessed = true[:, annotated], guessed[:, annotated]
+            true, guessed, starts = true[:, annotated], guessed[:, annotated], starts[:, annotated]
         elif not annotated.all():
             background += np.array([guessed[:, ~annotated].any(0).sum(), (~annotated).sum()]) / each.fps
         if not true.shape[1]:
@@ -56,9 +57,12 @@ def score_timelines(comparisons: Sequence[Comparison], classes: Sequence[str], *
         right = float((true == guessed).all(0).mean())
         recordings[each.id] = {"group": each.group, "seconds": true.shape[1] / each.fps, "frame_accuracy": right}
         seconds += np.array([true.sum(1), guessed.sum(1), (true & guessed).sum(1)]) / each.fps
-        true_spans, guessed_spans = list(map(_spans, true)), list(map(_spans, guessed))
+        alone += true[:, true.sum(0) == 1].sum(1) / each.fps
+        breaks = starts[:, 1:] & true[:, :-1]  # between two marks of a class that only ignored time kept apart
+        true_spans, guessed_spans = list(map(_spans, true, breaks)), list(map(_spans, guessed, breaks))
         counts += [list(map(len, true_spans)), list(map(len, guessed_spans))]
-        edits.append(edit_score(_in_order(true_spans), _in_order(guessed_spans)))
+        if true.any() or guessed.any():
+            edits.append(edit_score(_in_order(true_spans), _in_order(guessed_spans)))
         for wanted, found in zip(true_spans, guessed_spans, strict=True):
             nearest, overlap = _best_matches(wanted, found)
             false_alarms += int(np.sum(overlap == 0))
@@ -68,7 +72,7 @@ def score_timelines(comparisons: Sequence[Comparison], classes: Sequence[str], *
     return {
         "seconds": scored,
         "frame_accuracy": _share(sum(each["seconds"] * each["frame_accuracy"] for each in recordings.values()), scored),
-        "chance": _share(max(background[1], *seconds[0]), scored),
+        "chance": _share(max(background[1], *alone), scored),
         "edit": _share(sum(edits), len(edits)),
         "f1": {str(least): _share(2 * n, counts.sum()) for least, n in hits.items()},
         "false_alarms_per_hour": _share(3600 * false_alarms, scored),
@@ -97,9 +101,11 @@ def edit_score(first: np.ndarray, second: np.ndarray) -> float:
     return float(1 - row[-1] / max(len(first), len(second), 1))
 
 
-def _spans(present: np.ndarray) -> np.ndarray:
-    """(segments, 2): the first frame of each, and the one after its last."""
-    return np.flatnonzero(np.diff(present, prepend=False, append=False)).reshape(-1, 2)
+def _spans(present: np.ndarray, breaks: np.ndarray) -> np.ndarray:
+    """(segments, 2): the first frame of each, and the one after its last. `breaks` lie between frames."""
+    joined = present[:-1] & present[1:] & ~breaks
+    firsts, lasts = present & ~np.r_[False, joined], present & ~np.r_[joined, False]
+    return np.c_[np.flatnonzero(firsts), np.flatnonzero(lasts) + 1]
 
 
 def _in_order(spans: Sequence[np.ndarray]) -> np.ndarray:

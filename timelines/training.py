@@ -1,11 +1,13 @@
 """From cached features to a run's model, its scores and its report."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from actionfuse.datamodules.catalog import some
 from actionfuse.plumbing.files import write_json
 from actionfuse.plumbing.progress import progress_bar
 from actionfuse.run_folder.run import Run
@@ -46,7 +48,7 @@ def fit_and_score(run: Run, fitter: Fitter, stretches: Sequence[Stretch]) -> Non
         "annotated": totals([segment for each in stretches for segment in each.truth], record.classes),
         "nested": nested,
         "fitted_on_all": on_all,
-        "notes": [*record.notes, *_how_scored(nested, on_all, len(sides))],
+        "notes": [*record.notes, *_unlearnt(sides, stretches), *_how_scored(nested, on_all, len(sides))],
     }
     write_json(run.metrics_file, metrics)
 
@@ -63,6 +65,16 @@ def _tracks(model: TimelineModel) -> list[dict[str, Any]]:
         }
         for track in model.tracks
     ]
+
+
+def _unlearnt(sides: Sequence[Sequence[Stretch]], stretches: Sequence[Stretch]) -> list[str]:
+    def counts(side: Sequence[Stretch]) -> Counter[str]:
+        return Counter(str(segment.label) for each in side for segment in each.truth)
+
+    total = counts(stretches)
+    names = sorted(name for side in sides for name, count in counts(side).items() if count == total[name])
+    note = f"All marks of these classes were held out at once, so the scored model could not find them: {some(names)}."
+    return [note] * bool(names)
 
 
 def _how_scored(nested: bool, on_all: bool, turns: int) -> list[str]:

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from itertools import groupby, product
+from itertools import groupby, pairwise, product
 
 import numpy as np
 import pytest
@@ -44,9 +44,17 @@ def test_the_scores_equal_those_counted_on_sets_of_frames(seed, ignore):
     guess = np.roll(np.repeat(np.where(random.random(60) < 0.3, random.permutation(labels), labels), lengths), 3)
     scores = score_timelines([compared(truth, guess)], list("abc"), ignore_gaps=ignore)
 
+    parted = [(c, a) for (c, a, _), (before, *_) in zip(spans(truth)[2:], spans(truth), strict=False) if c == before]
+    parted = [(c, np.sum(truth[:a] != " ")) for c, a in parted if ignore and truth[a - 1] == " "]
     if ignore:
         truth, guess = truth[truth != " "], guess[truth != " "]
-    wanted, found = ([(c, set(range(a, b))) for c, a, b in spans(side) if c != " "] for side in (truth, guess))
+
+    def segments(side):
+        for c, a, b in spans(side):
+            edges = [a, *(at for name, at in parted if name == c and a < at < b), b]
+            yield from ((c, set(range(*pair))) for pair in pairwise(edges) if c != " ")
+
+    wanted, found = list(segments(truth)), list(segments(guess))
     assert scores["frame_accuracy"] == pytest.approx(np.mean(truth == guess))
     assert scores["background_as_action"] == (None if ignore else pytest.approx(np.mean(guess[truth == " "] != " ")))
     for name, score in (("precision", precision_score), ("recall", recall_score)):
@@ -67,6 +75,16 @@ def test_a_frame_with_overlapping_classes_is_right_only_if_all_are():
     scores = score_timelines([replace(each, truth=[*each.truth, Segment(0.2, 0.5, "b", 1)])], "ab", ignore_gaps=False)
     assert scores["frame_accuracy"] == pytest.approx(0.7) and scores["f1"]["50"] == pytest.approx(2 / 3)
     assert scores["per_class"]["b"]["precision"] is None and scores["per_class"]["b"]["recall"] == 0
+    assert scores["chance"] == pytest.approx(0.7)
+
+
+def test_marks_stay_apart_across_ignored_time():
+    scores = score_timelines([compared("aaa  aaa bb", "aaaaaaaaabb")], "ab", ignore_gaps=True)
+    assert scores["per_class"]["a"]["true"]["count"] == 2 and scores["f1"]["50"] == scores["edit"] == 1
+
+
+def test_a_recording_with_nothing_marked_or_found_earns_no_edit_score():
+    assert score_timelines([compared("aa  ", "    "), compared("    ", "    ")], "a", ignore_gaps=False)["edit"] == 0
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -2,10 +2,11 @@ import json
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from jobs import PLUGIN, TINY
-from recordings import FPS, script, write_marks, write_recording
+from recordings import FPS, film, script, write_marks, write_recording
 
 from actionfuse.cli.main import main
 from actionfuse.configs import InputError, compose
@@ -114,6 +115,19 @@ def test_another_split_computes_nothing_and_never_learns_from_test_marks(run, ma
     assert len({(each.models / "timeline-track-0.safetensors").read_bytes() for each in (right, wrong)}) == 1
 
 
+def test_a_copy_of_the_only_training_recording_is_pointed_out(run, marks, tmp_path):
+    video = next(iter(marks))
+    used = {video: marks[video], shutil.copy(video, tmp_path / "copy.mp4"): marks[video]}
+    notes = fit(tmp_path, used, "mkl.C=1", split=dict(zip(used, ("train", "test"), strict=True))).metrics["notes"]
+    assert any("also trained on" in note for note in notes)
+
+
+def test_a_class_that_no_scored_model_could_learn_is_pointed_out(run, marks, tmp_path):
+    (one, own), (other, more) = first(2, marks).items()
+    notes = fit(tmp_path, {one: own, other: [("rare", *more[0][1:]), *more[1:]]}, "mkl.C=1").metrics["notes"]
+    assert any(note.endswith("could not find them: rare.") for note in notes)
+
+
 def test_a_killed_run_goes_on_and_a_changed_mark_is_another_run(run, marks, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(TypeError):
         patch.setattr(fitting, "sample_steps", None)
@@ -171,6 +185,15 @@ def test_evaluate_scores_the_timeline_that_predict_gives(run, recognizer, marks,
     assert "flatters" in command("evaluate", run.folder, write_marks(tmp_path / "b.csv", first(1, marks)))
     strange = write_marks(tmp_path / "c.csv", {video: [("fly", 1, 2)]})
     assert "does not know fly" in command("evaluate", run.folder, strange, status=1)
+
+
+def test_evaluate_takes_a_folder_of_frames_at_the_runs_rate(run, command, tmp_path):
+    (tmp_path / "frames").mkdir()
+    for number, image in enumerate(film([("rise", 1, 3)], 3)):
+        cv2.imwrite(str(tmp_path / f"frames/{number:02}.png"), image)
+    labels = write_marks(tmp_path / "a.csv", {"frames": [("rise", 1, 3)]})
+    scores = json.loads(command("evaluate", run.folder, labels, "--json"))["timeline"]
+    assert scores["seconds"] == pytest.approx(3) and scores["frame_accuracy"] > 0.85
 
 
 def test_what_a_timeline_run_cannot_do_says_so(run, recognizer, marks, command, tmp_path):
