@@ -17,6 +17,7 @@ from actionfuse.recognizer import Recognizer, Segment
 from actionfuse.recognizer.prediction import LONGEST_WINDOW
 from actionfuse.serving.access import check_access
 from actionfuse.serving.uploads import REQUEST_BODY, Limits, Upload, receive
+from actionfuse.timelines.segments import totals
 
 SHORTEST_WINDOW = 0.25  # seconds; it bounds the work that one upload can ask for
 PAGE_POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; connect-src 'self'; media-src blob:; frame-ancestors 'none'"  # noqa: E501
@@ -44,6 +45,10 @@ class Timeline(BaseModel):
     segments: list[Segment]
 
 
+class LearntTimeline(Timeline):
+    totals: dict[str, dict[str, int | float]]
+
+
 def create_app(recognizer: Recognizer, *, token: str | None = None, limits: Limits | None = None) -> FastAPI:
     """An ASGI application. Without a `token` it must be served on loopback only."""
     if any(isinstance(extractor, TableExtractor) for extractor in recognizer.extractors):
@@ -52,6 +57,8 @@ def create_app(recognizer: Recognizer, *, token: str | None = None, limits: Limi
     # FastAPI's own pages load their scripts from the internet.
     app = FastAPI(title="actionfuse", version=version("actionfuse"), docs_url=None, redoc_url=None)
     bearer, page = HTTPBearer(auto_error=False), Path(__file__).with_name("page.html").read_text(encoding="utf-8")
+    if is_learnt := recognizer.run.is_timeline:
+        page = page.replace('id="timeline"', 'id="timeline" checked disabled')
 
     async def admitted(
         request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
@@ -85,10 +92,13 @@ def create_app(recognizer: Recognizer, *, token: str | None = None, limits: Limi
         upload: Admitted,
         window: Annotated[float | None, Query(ge=SHORTEST_WINDOW, le=LONGEST_WINDOW)] = None,
         threshold: Annotated[float | None, Query(ge=0, le=1)] = None,
-    ) -> Timeline:
+    ) -> LearntTimeline | Timeline:
         """The video's segments, as `actionfuse predict --timeline --json` prints them."""
         given = {name: value for name, value in (("window", window), ("threshold", threshold)) if value is not None}
-        return Timeline(video=upload.name, segments=recognizer.timeline(checked(upload), **given))
+        segments = recognizer.timeline(checked(upload), **given)
+        if is_learnt:
+            return LearntTimeline(video=upload.name, segments=segments, totals=totals(segments, recognizer.classes))
+        return Timeline(video=upload.name, segments=segments)
 
     @app.get("/health")
     async def health() -> dict[str, str | int]:

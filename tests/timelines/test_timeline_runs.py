@@ -95,6 +95,15 @@ def test_an_export_gives_the_same_timeline_from_bytes_an_array_and_a_stream(run,
     assert [each.start for each in segments[1:]] == [each.end for each in segments[:-1]]
 
 
+def test_the_server_gives_the_timeline_of_the_command_line(run, recognizer, marks, command):
+    serving, testing = pytest.importorskip("actionfuse.serving"), pytest.importorskip("fastapi.testclient")
+    client, video = testing.TestClient(serving.create_app(recognizer), "http://localhost"), list(marks)[-1]
+    files, line = {"video": ("a.mp4", video.read_bytes())}, json.loads(command("predict", run.folder, video, "--json"))
+    assert client.post("/timeline", files=files).json() == line | {"video": "a.mp4"}
+    assert client.post("/predict", files=files).status_code == 422
+    assert 'id="timeline" checked disabled' in client.get("/").text
+
+
 def test_every_recording_is_scored_and_drawn(run, marks):
     scores, page = run.metrics["timeline"], run.report_file.read_text()
     assert run.metrics["nested"] and scores["seconds"] == pytest.approx(3 * SECONDS)
