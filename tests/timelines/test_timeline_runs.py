@@ -2,10 +2,11 @@ import json
 import shutil
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 from jobs import PLUGIN, TINY
-from recordings import FPS, script, write_marks, write_recording
+from recordings import FPS, film, script, write_marks, write_recording
 
 from actionfuse.cli.main import main
 from actionfuse.configs import InputError, compose
@@ -94,6 +95,15 @@ def test_an_export_gives_the_same_timeline_from_bytes_an_array_and_a_stream(run,
     assert [each.start for each in segments[1:]] == [each.end for each in segments[:-1]]
 
 
+def test_the_server_gives_the_timeline_of_the_command_line(run, recognizer, marks, command):
+    serving, testing = pytest.importorskip("actionfuse.serving"), pytest.importorskip("fastapi.testclient")
+    client, video = testing.TestClient(serving.create_app(recognizer), "http://localhost"), list(marks)[-1]
+    files, line = {"video": ("a.mp4", video.read_bytes())}, json.loads(command("predict", run.folder, video, "--json"))
+    assert client.post("/timeline", files=files).json() == line | {"video": "a.mp4"}
+    assert client.post("/predict", files=files).status_code == 422
+    assert 'id="timeline" checked disabled' in client.get("/").text
+
+
 def test_every_recording_is_scored_and_drawn(run, marks):
     scores, page = run.metrics["timeline"], run.report_file.read_text()
     assert run.metrics["nested"] and scores["seconds"] == pytest.approx(3 * SECONDS)
@@ -112,6 +122,19 @@ def test_another_split_computes_nothing_and_never_learns_from_test_marks(run, ma
     right, wrong = (fit(tmp_path / name, own, split=split) for name, own in (("right", used), ("wrong", swapped)))
     assert right.metrics["timeline"]["f1"]["50"] > 0.9 and wrong.metrics["timeline"]["f1"]["10"] == 0
     assert len({(each.models / "timeline-track-0.safetensors").read_bytes() for each in (right, wrong)}) == 1
+
+
+def test_a_copy_of_the_only_training_recording_is_pointed_out(run, marks, tmp_path):
+    video = next(iter(marks))
+    used = {video: marks[video], shutil.copy(video, tmp_path / "copy.mp4"): marks[video]}
+    notes = fit(tmp_path, used, "mkl.C=1", split=dict(zip(used, ("train", "test"), strict=True))).metrics["notes"]
+    assert any("also trained on" in note for note in notes)
+
+
+def test_a_class_that_no_scored_model_could_learn_is_pointed_out(run, marks, tmp_path):
+    (one, own), (other, more) = first(2, marks).items()
+    notes = fit(tmp_path, {one: own, other: [("rare", *more[0][1:]), *more[1:]]}, "mkl.C=1").metrics["notes"]
+    assert any(note.endswith("could not find them: rare.") for note in notes)
 
 
 def test_a_killed_run_goes_on_and_a_changed_mark_is_another_run(run, marks, tmp_path, monkeypatch):
@@ -171,6 +194,15 @@ def test_evaluate_scores_the_timeline_that_predict_gives(run, recognizer, marks,
     assert "flatters" in command("evaluate", run.folder, write_marks(tmp_path / "b.csv", first(1, marks)))
     strange = write_marks(tmp_path / "c.csv", {video: [("fly", 1, 2)]})
     assert "does not know fly" in command("evaluate", run.folder, strange, status=1)
+
+
+def test_evaluate_takes_a_folder_of_frames_at_the_runs_rate(run, command, tmp_path):
+    (tmp_path / "frames").mkdir()
+    for number, image in enumerate(film([("rise", 1, 3)], 3)):
+        cv2.imwrite(str(tmp_path / f"frames/{number:02}.png"), image)
+    labels = write_marks(tmp_path / "a.csv", {"frames": [("rise", 1, 3)]})
+    scores = json.loads(command("evaluate", run.folder, labels, "--json"))["timeline"]
+    assert scores["seconds"] == pytest.approx(3) and scores["frame_accuracy"] > 0.85
 
 
 def test_what_a_timeline_run_cannot_do_says_so(run, recognizer, marks, command, tmp_path):
