@@ -43,7 +43,7 @@ links:
 	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/actionfuse/$$package; done
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12)) and "Choose Python 3.11 or 3.12, as in: make train PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12), (3, 13)) and "Choose Python 3.11, 3.12 or 3.13, as in: make train PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python

@@ -4,6 +4,7 @@ from actionfuse.plumbing.plugins import load_plugins
 
 from .base import Backbone, backbone_class
 from .build import backbone_arguments, build_backbone
+from .hf_backbone import HFBackbone
 from .inference import for_inference
 from .network import Network, StreamOutput
 from .precision import fast_dtype
@@ -17,6 +18,7 @@ from .transfer import transfer_weights
 
 __all__ = [
     "Backbone",
+    "HFBackbone",
     "Network",
     "ResNet",
     "STMultiplier",

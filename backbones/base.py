@@ -1,12 +1,13 @@
 """What every backbone promises, and the register of their names."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor, nn
 
 from actionfuse.plumbing.plugins import Registry
+from actionfuse.plumbing.streams import STREAMS
 
-STREAMS = ("rgb", "flow")
 REGISTRY: Registry[type["Backbone"]] = Registry("backbone")
 
 
@@ -35,7 +36,12 @@ class Backbone(nn.Module):
             REGISTRY.add(name, cls)
 
     def channels(self, stream: str) -> int:
+        """C of that stream's clips."""
         return 3 if stream == "rgb" else 2 * self.flow_fields
+
+    def recorded_arguments(self) -> dict[str, Any]:
+        """More arguments of the constructor, as JSON holds them, that a run keeps so that it can be opened offline."""
+        return {}
 
     def forward(self, clips: dict[str, Tensor]) -> dict[str, Tensor]:
         """Normalised (B, T, C, H, W) per stream -> (B, width), or (B, T', width) for a prediction per position."""
@@ -43,6 +49,7 @@ class Backbone(nn.Module):
 
 
 def backbone_class(name: str) -> type[Backbone]:
+    """The class that `backbone=name` stands for."""
     if name not in REGISTRY:
         raise ValueError(
             f"There is no backbone named '{name}'. Choose one of {', '.join(sorted(REGISTRY))}, "

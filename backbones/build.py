@@ -15,7 +15,10 @@ def backbone_arguments(name: str) -> dict[str, Any]:
 def build_backbone(
     name: str, arguments: Mapping[str, Any], *, streams: Sequence[str] | None = None, pretrained: bool = True
 ) -> Backbone:
-    """`streams` and `pretrained` narrow the constructor's arguments of those names, where it has them."""
+    """The backbone that is registered as `name`, built with the constructor's `arguments`.
+
+    `streams` and `pretrained` narrow the arguments of those names, where the constructor has them.
+    """
     parameters = _parameters(name)
     for key in arguments:
         if key not in parameters:

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -15,13 +16,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .base import Backbone
-from .pretrained import PROCESSOR_FILES
+from .pretrained import PROCESSOR_FILES, hub_folder
 from .timm_model import LARGEST_NATIVE_SIZE, REDUCED_SIZE
 
+HUB_MODELS = {
+    "xclip": "microsoft/xclip-base-patch32",
+    "dinov2": "facebook/dinov2-small",
+    "siglip": "google/siglip-base-patch16-224",
+}
 IMAGENET = (Backbone.mean, Backbone.std)
 TREND = 2.3  # its weight at the ends of a clip
 HALVES = ((0.5,) * 3, (0.5,) * 3)
 CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
+
+Weights = Path | dict[str, Tensor] | None
 
 
 def _class_token(model: Any, pixels: Tensor) -> Tensor:
@@ -77,15 +85,15 @@ FAMILIES = {
 class HFModel(Backbone):
     """A video model on a clip of its own length, or an image model averaged over the frames.
 
-    `description` is what `describe_model` gave, and `weights` the model's folder or what `save` wrote.
+    Its arguments are those of `load_model`.
     """
 
-    def __init__(self, description: Mapping[str, Any], weights: Path | dict[str, Tensor]) -> None:
+    def __init__(self, description: Mapping[str, Any], weights: Weights, *, exact: bool = False) -> None:
         super().__init__()
         self.family = FAMILIES[description["family"]]
         self.mean, self.std = tuple(description["mean"]), tuple(description["std"])
         self.clip_length, self.input_size = description["frames"], description["size"]
-        self.model = _load(self.family, description["config"], weights)
+        self.model = load_model(description, weights, exact=exact)
         config = self.model.config
         width = getattr(config, "vision_config", config).hidden_size
         self.num_features = {"rgb": config.projection_dim + 2 * width if description["family"] == "xclip" else width}
@@ -103,6 +111,21 @@ class HFModel(Backbone):
         with TemporaryDirectory(dir=file.parent) as folder, _quiet():
             self.model.save_pretrained(folder, max_shard_size="1000GB")
             Path(folder, "model.safetensors").replace(file)
+
+
+def local_folder(source: str, *, required: bool = False) -> Path | None:
+    """None for a name on the hub."""
+    if (folder := Path(source).expanduser()).is_dir():
+        return folder
+    if required or source.count("/") > 1 or source.startswith((".", "~", "/")):
+        raise ValueError(f"there is no folder {folder}")
+    return None
+
+
+def find_model(source: str) -> Path:
+    """The folder of a model that is given as one, or by its name on the hub or in HUB_MODELS."""
+    folder = None if source in HUB_MODELS else local_folder(source)
+    return folder or hub_folder(HUB_MODELS.get(source, source), accept=describe_model)
 
 
 def describe_model(folder: Path) -> dict[str, Any]:
@@ -139,7 +162,14 @@ def describe_model(folder: Path) -> dict[str, Any]:
     # An image model is there to see the scene, which a crop would cut.
     crop = bool(family.frames and processor.get("do_center_crop", True))
     preparation = {"mean": list(mean), "std": list(std), "size": size, "crop": crop, "frames": frames}
-    return {"family": name, "config": config, **preparation}
+    return {"family": name, "config": _nameless(config), **preparation}
+
+
+def _nameless(config: Any) -> Any:
+    """transformers notes in a model's settings, and in those of its parts, the folder that it was read from."""
+    if not isinstance(config, dict):
+        return config
+    return {key: _nameless(value) for key, value in config.items() if key != "_name_or_path"}
 
 
 def _settings(file: Path) -> dict[str, Any]:
@@ -159,16 +189,31 @@ def _model_class(family: Family) -> Any:
         sys.path[:] = path
 
 
-def _load(family: Family, config: dict[str, Any], weights: Path | dict[str, Tensor]) -> Any:
-    cls = _model_class(family)
+def load_model(description: Mapping[str, Any], weights: Weights, *, exact: bool = False) -> Any:
+    """The vision tower, in bfloat16 or, if `exact`, in float32.
+
+    Args:
+        description: from `describe_model`.
+        weights: the model's folder, a state dict under the published names, or None for random ones.
+    """
+    family = FAMILIES[description["family"]]
+    cls, dtype = _model_class(family), torch.float32 if exact else torch.bfloat16
+    config = cls.config_class.from_dict(deepcopy(description["config"]))
+    model = cls(config, **family.options).to(dtype) if weights is None else _read(family, config, weights, dtype)
+    for name in [name for name in (*model._modules, *model._parameters) if name.startswith(family.unused)]:
+        delattr(model, name)
+    return model
+
+
+def _read(family: Family, config: Any, weights: Path | dict[str, Tensor], dtype: torch.dtype) -> Any:
     folder, state = (weights, None) if isinstance(weights, Path) else (None, weights)
     try:
         with _quiet():
-            model, report = cls.from_pretrained(
+            model, report = _model_class(family).from_pretrained(
                 folder,
-                config=cls.config_class.from_dict(config),
+                config=config,
                 state_dict=state,
-                dtype=torch.bfloat16,
+                dtype=dtype,
                 local_files_only=True,
                 ignore_mismatched_sizes=True,
                 output_loading_info=True,
@@ -180,8 +225,6 @@ def _load(family: Family, config: dict[str, Any], weights: Path | dict[str, Tens
     absent = [*report["missing_keys"], *(entry[0] for entry in report["mismatched_keys"])]
     if needed := sorted(key for key in absent if not key.startswith(family.unused)):
         raise ValueError(f"Its weights do not fit its config.json: {len(needed)} are lacking, such as {needed[0]}.")
-    for name in [name for name in (*model._modules, *model._parameters) if name.startswith(family.unused)]:
-        delattr(model, name)
     return model
 
 

@@ -7,14 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from actionfuse.plumbing.streams import NO_MOTION
+
 from .base import Backbone, checked_streams
 
-NO_MOTION = 128
 # One step of flow counts as much as one grey level of an ImageNet image, as in the published networks.
 FLOW_STD = 0.226 * 255
 
 
 class StreamOutput(NamedTuple):
+    """What a Network gives for one stream."""
+
     features: Tensor
     """float32 (B, P, width), for P time positions; P is 1 where the backbone pools over time."""
     logits: Tensor
@@ -22,12 +25,20 @@ class StreamOutput(NamedTuple):
 
 
 class Network(nn.Module):
+    """A backbone between the normalisation of its input and one linear classifier per stream.
+
+    Args:
+        backbone: gives the features.
+        num_classes: the width of each classifier.
+        dropout: by stream, the rate before its classifier.
+    """
+
     rgb_mean: Tensor
     rgb_std: Tensor
 
     def __init__(self, backbone: Backbone, num_classes: int, dropout: Mapping[str, float] | None = None) -> None:
         super().__init__()
-        self.backbone = backbone
+        self.backbone, self.num_classes = backbone, num_classes
         self.streams = checked_streams(backbone.streams)
         self.dropout = dict(dropout or {})
         widths = getattr(backbone, "num_features", None)
@@ -48,6 +59,7 @@ class Network(nn.Module):
         return self.classify(self.normalise(clips))
 
     def normalise(self, clips: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """From what `forward` takes to the float32 (B, T, C, H, W) per stream that the backbone takes."""
         layout = torch.channels_last if self.backbone.channels_last else torch.contiguous_format
         normalised = {}
         for stream in self.streams:
@@ -62,6 +74,7 @@ class Network(nn.Module):
         return normalised
 
     def classify(self, normalised: dict[str, Tensor]) -> dict[str, StreamOutput]:
+        """The rest of `forward`, after `normalise`."""
         batch = normalised[self.streams[0]].shape[0]
         returned = self.backbone(normalised)
         outputs = {}

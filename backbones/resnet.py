@@ -4,13 +4,24 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-from .base import STREAMS, Backbone, checked_streams
+from actionfuse.plumbing.streams import STREAMS
+
+from .base import Backbone, checked_streams
 from .pretrained import read_weights, weights_file
 from .tower import UNITS_PER_STAGE, Tower, average_space
 
 
 class ResNet(Backbone, name="resnet"):
-    """A 2-D ResNet per stream, averaged over space and time."""
+    """A 2-D ResNet per stream, averaged over space and time.
+
+    It maps (B, T, C, H, W) -> (B, 512), or from depth 50 (B, 2048).
+
+    Args:
+        rgb_depth, flow_depth: 18, 34, 50, 101 or 152.
+        rgb_weights, flow_weights: a timm name or a file; by default torchvision's ImageNet weights.
+        streams: those that are built.
+        pretrained: False starts from random weights.
+    """
 
     streams: tuple[str, ...] = STREAMS
     any_shape = True

@@ -8,7 +8,10 @@ from .tower import Tower
 
 
 class STMultiplier(STResNet, name="st_multiplier"):
-    """ST-ResNet's connections as products, with a new temporal convolution in the second unit of every stage."""
+    """ST-ResNet's connections as products, with a new temporal convolution in the second unit of every stage.
+
+    Its arguments and shapes are STResNet's.
+    """
 
     pooling_stride = 1
 

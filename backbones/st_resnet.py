@@ -6,7 +6,9 @@ from typing import cast
 from torch import Tensor
 from torch.nn import functional as F
 
-from .base import STREAMS, checked_streams
+from actionfuse.plumbing.streams import STREAMS
+
+from .base import checked_streams
 from .layers import time_as_batch, time_as_height
 from .resnet import ResNet
 from .tower import Tower, average_space, has_bottlenecks
@@ -15,7 +17,11 @@ POOLING_WINDOW = 5
 
 
 class STResNet(ResNet, name="st_resnet"):
-    """In the second unit of every stage, motion joins the appearance branch and two convolutions span three frames."""
+    """In the second unit of every stage, motion joins the appearance branch and two convolutions span three frames.
+
+    It takes ResNet's arguments, needs both streams, and gives (B, positions, width). With `temporal_pooling`, a
+    position is the maximum over a window of frames, else one frame.
+    """
 
     pooling_stride = 2
 

@@ -8,7 +8,10 @@ from .tower import Tower, average_space
 
 
 class TResNet(ResNet, name="t_resnet"):
-    """The first and third unit of every stage have a temporal branch beside their second convolution."""
+    """The first and third unit of every stage have a temporal branch beside their second convolution.
+
+    Its arguments and shapes are ResNet's, with the maximum over time in place of the mean.
+    """
 
     def add_temporal_parts(self, tower: Tower) -> None:
         for stage in tower.units():

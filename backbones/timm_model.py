@@ -7,7 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .base import STREAMS, Backbone, checked_streams
+from actionfuse.plumbing.streams import STREAMS
+
+from .base import Backbone, checked_streams
 from .pretrained import DownloadError, hub_file, local_file, read_weights
 from .transfer import stem_for
 
@@ -19,7 +21,14 @@ SETTING = "backbone.weights"
 
 
 class TimmModel(Backbone, name="timm"):
-    """One copy of an image model per stream, averaged over time."""
+    """One copy of an image model per stream, averaged over time: (B, T, C, H, W) -> (B, width).
+
+    Args:
+        model: a name from `timm.list_pretrained()`.
+        weights: a file with its state dict, in place of the hub's.
+        size: the side of the square input; by default the recipe's, unless the model needs its own.
+        streams, pretrained: as for ResNet.
+    """
 
     streams: tuple[str, ...] = STREAMS
     channels_last = True

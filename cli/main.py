@@ -13,7 +13,7 @@ from actionfuse.configs import InputError
 
 TRAIN_HELP = """\
 common settings (docs/configuration.md has them all):
-  backbone=NAME      t_resnet (default), resnet, st_resnet, st_multiplier, timm, or one from plugins=[FILE.py]
+  backbone=NAME      t_resnet (default), resnet, st_resnet, st_multiplier, timm, hf, or one from plugins=[FILE.py]
   data=KIND          demo (default), folder, csv, hmdb51, ucf101
   data.root=PATH     a folder with one subfolder per class, or a list of labels (CSV, TSV, xlsx)
   task=timeline      label long recordings over time; implied by the files of BORIS, ELAN and Label Studio

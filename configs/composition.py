@@ -148,7 +148,7 @@ def is_text(key: str) -> bool:
 
 
 def _parse(key: str, text: str) -> Any:
-    if is_text(key):
+    if is_text(key) or (key == "backbone.model" and os.path.isdir(os.path.expanduser(text))):  # noqa: PTH111, PTH112
         return None if text in ("", "null") else text
     if key == "plugins" or (key == "blocks" and "hf:" in text):  # lists of paths
         listed = text[1:-1] if text.startswith("[") and text.endswith("]") else text

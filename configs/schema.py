@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from actionfuse.plumbing.errors import InputError, unknown
+from actionfuse.plumbing.streams import STREAMS
 
-STREAMS = ("rgb", "flow")
 UNSUPPORTED_PREFIXES = {
     "precision": ("64", "16-true", "bf16-true"),
     "strategy": ("ddp_spawn", "ddp_fork", "ddp_notebook", "fsdp", "deepspeed"),
@@ -43,6 +43,8 @@ class ColumnsConfig:
 
 @dataclass
 class DataConfig:
+    """The settings `data.*`: where the videos are, and how they are split, decoded and cached."""
+
     name: str = "folder"
     root: str | None = None
     splits: str | None = None
@@ -94,6 +96,7 @@ class StageConfig:
     optimizer: str = "sgd"
     lr: float = 0.01
     rgb_lr_factor: float = 1.0
+    temporal_lr: float | None = None
     lr_drops: list[int] | None = None
     weight_decay: float = 5e-4
     batch_size: int = 16
@@ -112,7 +115,7 @@ class StageConfig:
     def __post_init__(self) -> None:
         _one_of("train.optimizer", self.optimizer, "sgd", "adamw")
         _one_of("train.crop", self.crop, "anywhere", "border", "corners")
-        _positive("train", self, "lr", "batch_size", "device_batch", "chunks")
+        _positive("train", self, "lr", "temporal_lr", "batch_size", "device_batch", "chunks")
         _require(isinstance(self.epochs, int) and self.epochs >= 0, "train.epochs must be a whole number from 0 up.")
         _require(min(self.weight_decay, self.rgb_lr_factor) >= 0, "train.weight_decay and rates cannot be negative.")
         for stream in (*(self.streams or ()), *self.dropout):
@@ -145,6 +148,8 @@ class ViewsConfig:
 
 @dataclass
 class MKLConfig:
+    """The settings `mkl.*`: how the blocks are fused."""
+
     C: Any = field(default_factory=lambda: [1.0, 10.0, 100.0])
     p: float = 2.0
     shared: bool = False
@@ -174,6 +179,8 @@ class MKLConfig:
 
 @dataclass
 class Config:
+    """Every setting of a run; docs/configuration.md explains each. `configure` or `compose` applies a recipe."""
+
     recipe: str = "cpu"
     task: str | None = None
     backbone: dict[str, Any] = field(default_factory=dict)

@@ -4,11 +4,14 @@ import logging
 import os
 import shutil
 import time
+import timeit
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import cv2
+import numpy as np
 from tqdm import tqdm
 
 from actionfuse.datamodules.catalog import Video
@@ -22,11 +25,12 @@ from actionfuse.plumbing.sealed import Entry
 from actionfuse.plumbing.sharing import Rank, share_out
 
 FORMAT = 2
-# Rough costs on one laptop core, per pixel of a frame as each part sees it.
+# Rough costs per pixel of a frame as each part sees it, on a core where `_slowness` is 1.
 NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "tracks": 110}
 BYTES = {"rgb": 0.12, "flow": 0.12}
 BYTES_PER_TRAJECTORY, BYTES_PER_OTHER_PART = 500, 150_000
 SECONDS_PER_VIDEO, MOST_DECODED_SECONDS = 0.08, 80
+PROBE_SECONDS = 270e-6
 
 log = logging.getLogger(__name__)
 
@@ -147,8 +151,14 @@ class Cache:
                 f"The cache needs about {needed}, but the disk of {self.folder} has only "
                 f"{tqdm.format_sizeof(free, 'B')} free. Make room, or choose another place with data.cache=DIR."
             )
-        minutes = seconds / 60 / (self.rank.cores * self.rank.count)
+        minutes = seconds * _slowness() / 60 / (self.rank.cores * self.rank.count)
         log.info("Caching %d videos in %s: about %.1f min and %s", len(missing), self.folder, minutes, needed)
+
+
+def _slowness() -> float:
+    """Cores differ severalfold, so the estimate is scaled by a few milliseconds of similar work."""
+    noise = np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8)
+    return min(timeit.repeat(lambda: cv2.imencode(".jpg", noise), number=1, repeat=10)) / PROBE_SECONDS
 
 
 def _files(path: Path) -> list[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 from actionfuse.configs import StageConfig, ViewsConfig
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import Box, central_box, fixed_positions, random_box, random_positions
-from actionfuse.datamodules.store import NO_MOTION
+from actionfuse.plumbing.streams import NO_MOTION
 
 Clip = dict[str, np.ndarray]
 WIDEST_VIEW = 2

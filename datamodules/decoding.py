@@ -27,6 +27,8 @@ Source = Path | bytes | np.ndarray  # a file or a folder of frames; a file's con
 
 
 class UnreadableVideo(InputError):
+    """One video cannot be used, for the `reason` given. Others may be fine."""
+
     def __init__(self, source: Source | str, reason: str) -> None:
         super().__init__(name_of(source), reason)
         self.reason = reason

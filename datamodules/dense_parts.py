@@ -12,8 +12,9 @@ import numpy as np
 
 from actionfuse import motion
 from actionfuse.datamodules.jpeg_sequence import JpegWriter
-from actionfuse.datamodules.store import FLOW_BOUND, NO_MOTION, REFERENCE_SIDE, StoreSettings, grey, with_short_side
+from actionfuse.datamodules.store import FLOW_BOUND, REFERENCE_SIDE, StoreSettings, grey, with_short_side
 from actionfuse.plumbing.sealed import Entry
+from actionfuse.plumbing.streams import NO_MOTION
 
 QUALITY = {"rgb": 75, "flow": 80}
 BATCH = 16

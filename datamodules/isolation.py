@@ -5,7 +5,10 @@ import multiprocessing
 import os
 import signal
 import threading
+import time
 from collections.abc import Callable
+from concurrent.futures import Future, wait
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -14,8 +17,10 @@ import psutil
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from actionfuse.datamodules.decoding import Source, UnreadableVideo
+from actionfuse.plumbing import progress
 
 STALL_SECONDS = 300
+NEWS_SECONDS = 0.5
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # By default loky restarts a worker, with a warning, once a video needs 300 MB more than its first one did.
 ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
@@ -29,6 +34,7 @@ class Workers:
 
     def __init__(self) -> None:
         self._processes: dict[int, ProcessPoolExecutor] = {}
+        self._news: dict[int, tuple[Connection, Connection]] = {}
 
     def run(self, job: Callable[..., Result], source: Source, *arguments: Any) -> Result:
         """`job(source, *arguments)`."""
@@ -38,11 +44,13 @@ class Workers:
         thread = threading.get_ident()
         for _ in range(2):  # once may be chance, such as the system running out of memory
             if thread not in self._processes:
+                self._news[thread] = multiprocessing.Pipe(duplex=False)
                 self._processes[thread] = ProcessPoolExecutor(
-                    1, initializer=_start_worker, initargs=(os.getpid(),), env=ENVIRONMENT
+                    1, initializer=_start_worker, initargs=(os.getpid(), self._news[thread][1]), env=ENVIRONMENT
                 )
             try:
-                return self._processes[thread].submit(_watched, job, located, *arguments).result()
+                future = self._processes[thread].submit(_watched, job, located, *arguments)
+                return _awaited(future, self._news[thread][0])
             except BrokenProcessPool:
                 self._processes.pop(thread).shutdown(kill_workers=True)
         raise UnreadableVideo(source, "the decoder crashed or hung on it")
@@ -56,6 +64,7 @@ class Workers:
     def close(self, *, kill: bool = False) -> None:
         while self._processes:
             self._processes.popitem()[1].shutdown(kill_workers=kill)
+        self._news.clear()
 
 
 def still_working(seconds: float = STALL_SECONDS) -> None:
@@ -80,8 +89,27 @@ def exit_with(parent: int) -> None:
     threading.Thread(target=watch_then_exit, daemon=True).start()
 
 
-def _start_worker(parent: int) -> None:
+def _awaited(future: Future[Result], news: Connection) -> Result:
+    """Meanwhile the worker's progress counts as this thread's."""
+    while True:
+        finished = wait([future], NEWS_SECONDS).done
+        while news.poll():
+            progress.reached(news.recv())
+        if finished:
+            return future.result()
+
+
+def _start_worker(parent: int, news: Connection) -> None:
     global _silence
+    sent_at = time.monotonic()
+
+    def send(share: float) -> None:
+        nonlocal sent_at
+        if time.monotonic() - sent_at > NEWS_SECONDS:
+            sent_at = time.monotonic()
+            news.send(share)
+
+    progress.listener.set(send)
     _silence = os.open(os.devnull, os.O_WRONLY)
     os.dup2(_silence, 2)  # native decoders chatter; failures come back as exceptions
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -19,6 +19,7 @@ from actionfuse.datamodules.sketch import Sketch
 from actionfuse.datamodules.sparse_parts import Stretch, write_sparse_parts
 from actionfuse.datamodules.store import DENSE_PARTS, StoreSettings, stills_part
 from actionfuse.plumbing.files import value_digest
+from actionfuse.plumbing.progress import reached
 from actionfuse.plumbing.sealed import Entry
 from actionfuse.plumbing.sharing import lock_for
 
@@ -53,6 +54,7 @@ class Recording:
 
     @property
     def header(self) -> Header:
+        """The source's size, rate and length."""
         self._header = self._header or read_header(self.source, self.fps)
         return self._header
 
@@ -71,6 +73,7 @@ class Recording:
         return list(JpegSequence(self.part(stills_part(count)), grey=False).read(range(count)))
 
     def trajectories(self) -> motion.Trajectories:
+        """A sample of dense trajectories, in pixels of the tracked frames."""
         return motion.Trajectories.from_arrays(self.part("tracks").read_arrays())
 
     def sketch(self) -> Sketch:
@@ -131,6 +134,7 @@ class Recording:
         return self.entries[part]
 
     def _decode(self, side: int, start: float, end: float | None, note: dict[str, str]) -> Iterator[Frame]:
+        length = min(self.end or np.inf, self._header.seconds if self._header else np.inf) - self.start
         for frame in decode(
             self.source,
             decoder=self.settings.decoder,
@@ -141,6 +145,8 @@ class Recording:
             damaged=lambda phrase: note.update(damage=phrase),
         ):
             still_working()
+            if length > 0:
+                reached((frame.time - self.start) / length)
             yield frame
 
     def _at_least_two(self, frames: Iterator[Frame]) -> Iterator[Frame]:

@@ -18,7 +18,6 @@ from actionfuse.configs import DataConfig
 
 REFERENCE_SIDE = 256
 FLOW_BOUND = 20  # pixels at the reference side
-NO_MOTION = 128
 DENSE_PARTS = ("rgb", "flow")
 
 

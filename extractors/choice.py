@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from actionfuse.backbones.hf_model import HUB_MODELS, local_folder
 from actionfuse.backbones.pretrained import DownloadError
 from actionfuse.configs import Config, InputError
-from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.catalog import Video
 from actionfuse.extractors.base import BUILT_IN, REGISTRY, Extractor
 from actionfuse.extractors.hf_model import HFExtractor
@@ -16,13 +16,9 @@ from actionfuse.extractors.table import TableExtractor
 from actionfuse.extractors.timm_model import TimmExtractor
 from actionfuse.extractors.trajectories import TrajectoryExtractor
 from actionfuse.plumbing.errors import suggestion
+from actionfuse.plumbing.streams import STREAMS
 
 HF_PREFIX = "hf:"
-HUB_MODELS = {
-    "xclip": "microsoft/xclip-base-patch32",
-    "dinov2": "facebook/dinov2-small",
-    "siglip": "google/siglip-base-patch16-224",
-}
 
 
 def choose_extractors(config: Config, videos: Sequence[Video], only: Sequence[str] = ()) -> list[Extractor]:
@@ -42,10 +38,11 @@ def model_folders(config: Config) -> dict[str, Path]:
         raise InputError(f"folders.{block}: only {', '.join(named)} can be given a folder. Others take hf:FOLDER.")
     for block in config.blocks:
         source = config.folders.get(block) or (block.startswith(HF_PREFIX) and block.removeprefix(HF_PREFIX))
-        if source and (folder := Path(source).expanduser()).is_dir():
-            folders[block] = folder
-        elif source and (block in config.folders or source.count("/") > 1 or source.startswith((".", "~", "/"))):
-            raise InputError(f"The block {block}: there is no folder {folder}")
+        try:
+            if source and (folder := local_folder(source, required=block in config.folders)):
+                folders[block] = folder
+        except ValueError as error:
+            raise InputError(f"The block {block}: {error}") from error
     return folders
 
 

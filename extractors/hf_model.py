@@ -81,7 +81,6 @@ class HFExtractor(NetworkExtractor, name="hf"):
     def export(self, models: Path, target: Path, names: Mapping[str, str]) -> Self:
         stored, block = self.file(models), names[self.blocks[0]]
         self.streams, self.source = {"rgb": block}, self.source if self.revision else Path(self.source).name
-        self.description["config"] = _nameless(self.description["config"])
         with naming_damage(stored):
             shutil.copyfile(stored, self.file(target))
         return self
@@ -112,10 +111,3 @@ class HFExtractor(NetworkExtractor, name="hf"):
         with torch.inference_mode(False):
             self.network.backbone.to(self.compute_type)
             return self.network.to(self.device).eval()
-
-
-def _nameless(config: Any) -> Any:
-    """transformers notes in a model's settings, and in those of its parts, the folder that it was read from."""
-    if not isinstance(config, dict):
-        return config
-    return {key: _nameless(value) for key, value in config.items() if key != "_name_or_path"}

@@ -46,7 +46,7 @@ def with_weights(network: Network, file: Path, *, heads: Sequence[str] = (), par
     stored = {key: value for key, value in read_weights(file).items() if key in own or not partly}
     try:
         network.load_state_dict(stored | {key: own[key] for key in unread})
-    except RuntimeError as error:
+    except (RuntimeError, ValueError) as error:
         raise InputError(f"{file} does not fit the backbone. Has the plugin changed?\n{error}") from error
     return network.eval()
 

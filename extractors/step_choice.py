@@ -2,13 +2,13 @@
 
 from actionfuse.backbones.pretrained import HUB_FILE, DownloadError
 from actionfuse.configs import Config, InputError
-from actionfuse.configs.schema import STREAMS
 from actionfuse.extractors.base import Extractor
 from actionfuse.extractors.choice import choose_extractors, compute_type, model_folders
 from actionfuse.extractors.hf_model import HFExtractor
 from actionfuse.extractors.hf_steps import HFSteps
 from actionfuse.extractors.layout_steps import HUB_MODEL, LayoutSteps
 from actionfuse.extractors.steps import MotionSteps
+from actionfuse.plumbing.streams import STREAMS
 
 STEP_BLOCKS = ("motion", "figure", "layout", "xclip")
 

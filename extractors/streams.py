@@ -77,7 +77,7 @@ class StreamExtractor(NetworkExtractor, name="streams"):
         self.backbone |= {
             name: Path(file).name
             for name, file in self.backbone.items()
-            if name.endswith("weights") and isinstance(file, str)
+            if name.endswith(("weights", "model")) and isinstance(file, str)
         }
         return self
 

@@ -219,9 +219,11 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
         return decision[:, 0] if decision.shape[1] == 1 else decision
 
     def predict_proba(self, X: Any) -> np.ndarray:
+        """(n, classes) calibrated probabilities, in the order of `classes_`."""
         return softmax(per_class(self._decision(X)) * self.sharpness_, axis=1)
 
     def predict(self, X: Any) -> np.ndarray:
+        """(n,) the most probable of `classes_`."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 

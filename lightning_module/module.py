@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from torchmetrics import MeanMetric
 
 from actionfuse.backbones import Network
+from actionfuse.backbones.layers import TemporalBranch
 from actionfuse.configs import InputError, StageConfig
 from actionfuse.datamodules.module import Batch
 
@@ -18,7 +19,14 @@ WARM_UP = 0.05  # of the steps, on the cosine schedule
 
 
 class ActionModule(LightningModule):
-    """`history` holds each epoch's metrics, and travels in the checkpoint."""
+    """Trains a Network on the batches of a VideoDataModule, with one cross-entropy per stream.
+
+    Args:
+        network: takes uint8 (B, T, C, H, W) per stream.
+        stage: the optimiser, its rates and the loss, such as `config.train`.
+
+    `history` holds each epoch's metrics, and travels in the checkpoint.
+    """
 
     def __init__(self, network: Network, stage: StageConfig) -> None:
         super().__init__()
@@ -96,6 +104,8 @@ class ActionModule(LightningModule):
         for path, module in self.network.named_modules():
             is_norm = "Norm" in type(module).__name__
             rate = self.stage.lr * (self.stage.rgb_lr_factor if self._is_rgb_body(path) else 1)
+            if isinstance(module, TemporalBranch):
+                rate = self.stage.temporal_lr or rate
             for name, parameter in module.named_parameters(recurse=False):
                 is_bias = name in ("bias", "offset")
                 doubled = is_bias != is_norm

@@ -30,9 +30,12 @@ def input_digests(config: Config) -> dict[str, str]:
         if not file.expanduser().is_file():
             raise InputError(f"{key}: there is no file {file}")
     digests = {key: file_digest(file.expanduser()) for key, file in files.items()}
-    for block, folder in model_folders(config).items():
+    folders = {f"the folder of {block}": folder for block, folder in model_folders(config).items()}
+    if isinstance(model := config.backbone.get("model"), str) and Path(model).expanduser().is_dir():
+        folders["backbone.model"] = Path(model).expanduser()
+    for key, folder in folders.items():
         held = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".bin"))
-        digests[f"the folder of {block}"] = value_digest(list(map(file_digest, held)))
+        digests[key] = value_digest(list(map(file_digest, held)))
     return {key: digest[:16] for key, digest in digests.items()}
 
 

@@ -53,7 +53,8 @@ def local_devices(trainer: Mapping[str, Any], rank: Rank) -> list[torch.device]:
 def launch(job: Callable[[], object], ranks: int) -> None:
     """Run `job` in one new process per rank, placed as torchrun would. If one fails, the others are stopped.
 
-    Lightning's own launcher starts the whole command again, which would repeat a sweep or a user's script.
+    Lightning's launcher starts the whole command again, and torch's `elastic_launch` imports the main module again.
+    Either would repeat a sweep or a user's script.
     """
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]

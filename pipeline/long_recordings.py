@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from textwrap import shorten
 
 from actionfuse.configs import Config, InputError, compose
-from actionfuse.configs.schema import STREAMS
 from actionfuse.datamodules.annotations import is_timeline
 from actionfuse.datamodules.frame_rate import common_rate
 from actionfuse.datamodules.store import StoreSettings
@@ -16,13 +15,13 @@ from actionfuse.extractors.network import NetworkExtractor
 from actionfuse.extractors.step_choice import STEP_BLOCKS, choose_for_timeline
 from actionfuse.extractors.steps import StepExtractor
 from actionfuse.extractors.streams import StreamExtractor
-from actionfuse.pipeline.preparation import Job
+from actionfuse.pipeline.preparation import Job, new_record
 from actionfuse.pipeline.schedule import choose_streams
 from actionfuse.plumbing.sharing import once
+from actionfuse.plumbing.streams import STREAMS
 from actionfuse.results.text import counted, describe_damage, describe_left_out
 from actionfuse.run_folder.formats import Record
-from actionfuse.run_folder.identity import check_same, storable
-from actionfuse.run_folder.run import Run
+from actionfuse.run_folder.identity import check_same
 from actionfuse.timelines.features import TimelineFeatures
 from actionfuse.timelines.fitting import Fitter
 from actionfuse.timelines.listing import stretches_of, trainable_classes
@@ -103,26 +102,8 @@ def _new_record(job: Job, device: str) -> tuple[Record, list[Extractor]]:
     notes = [*job.listing.notes, *(note for each in extractors for note in each.notes({})), *_split_notes(stretches)]
     notes += [describe_left_out(job.cache.left_out)] if job.cache.left_out else []
     notes += [describe_damage(damage)] if any(damage.values()) else []
-    offered = {block for extractor in extractors for block in extractor.blocks}
-    videos = [each.video for each in stretches]
-    record = Record(
-        config=storable(config),
-        inputs=job.inputs,
-        contents=job.contents,
-        videos={
-            v.id: {"content": v.content, "split": str(v.split), "group": v.group, "file": v.digest} for v in videos
-        },
-        left_out=job.cache.left_out,
-        classes=classes,
-        blocks=[block for block in config.blocks if block in offered],
-        notes=notes,
-        store=asdict(settings),
-        extractors=[{"kind": each.kind, "blocks": each.blocks, "settings": each.settings()} for each in extractors],
-        flip=bool(data.flip),
-        own_split=own_split,
-        inherited=sorted(Run.open(config.init_from).learnt_from()) if config.init_from else [],
-    )
-    return record, frozen
+    videos, flip = [each.video for each in stretches], bool(data.flip)
+    return new_record(job, videos, extractors, classes, notes, settings, flip=flip, own_split=own_split), frozen
 
 
 def _split_notes(stretches: Sequence[Stretch]) -> list[str]:

@@ -13,19 +13,16 @@ from actionfuse.backbones import backbone_class
 from actionfuse.configs import Config, InputError
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
-from actionfuse.datamodules.demo import render_demo
-from actionfuse.datamodules.frame_rate import common_rate
-from actionfuse.datamodules.groups import infer_groups
 from actionfuse.datamodules.listing import Listing, list_videos
-from actionfuse.datamodules.mirroring import mirror_keeps_class
 from actionfuse.datamodules.recording import Recording
-from actionfuse.datamodules.splits import assign_splits, check_classes, split_notes
+from actionfuse.datamodules.splits import check_classes
 from actionfuse.datamodules.store import StoreSettings
 from actionfuse.extractors.base import Extractor
 from actionfuse.extractors.choice import choose_extractors
 from actionfuse.fusion.fuse import check_fusion
 from actionfuse.pipeline.checks import check_kernels, check_outside_data, input_digests
 from actionfuse.pipeline.schedule import choose_streams
+from actionfuse.pipeline.videos import settle_videos, split_videos, with_demo
 from actionfuse.plumbing.errors import as_input_error
 from actionfuse.plumbing.files import value_digest
 from actionfuse.plumbing.plugins import load_plugins
@@ -63,10 +60,7 @@ def find_job(config: Config, rank: Rank) -> Job:
     cache, data = Cache(config.data.cache, rank), config.data
     check_outside_data(config, {"data.cache": cache.folder, "output_dir": Path(config.output_dir or "runs")})
     data_name = Path(data.root).resolve().stem if data.name in ("folder", "csv") and data.root else data.name
-    if data.name == "demo":
-        if data.root:
-            raise InputError("data=demo renders its own videos. For data.root, choose data=folder.")
-        data = replace(data, name="folder", root=str(render_demo(cache.folder / "demo", rank)))
+    data = with_demo(data, cache)
     if config.task == "timeline":
         listing = list_recordings(data, cache)
         contents = contents_of(listing)
@@ -120,55 +114,64 @@ def _parts(extractors: Sequence[Extractor]) -> list[str]:
 
 
 def _new_record(job: Job) -> tuple[Record, list[Extractor]]:
-    config, cache, data, listed = job.config, job.cache, job.config.data, job.listing.videos
-    _split(job, listed)  # a split that cannot be made should not wait for the cache
+    config, cache, listed = job.config, job.cache, job.listing.videos
+    split_videos(config, cache, listed)  # a split that cannot be made should not wait for the cache
     streams = choose_streams(config, sorted({video.label for video in listed}))
     frozen = choose_extractors(config, listed)
     extractors: list[Extractor] = [*frozen, *([streams] if streams else [])]
     check_kernels(config, extractors, listed)
-    fps = data.fps or common_rate(video.header.fps for video in listed if video.split != "test")
-    settings, parts = StoreSettings.of(data, fps, max(each.still_size for each in extractors)), _parts(extractors)
-
-    recordings = {video.id: cache.stored(video, settings) for video in listed}
-    videos = cache.fill(listed, settings, parts)
-    sketches = {video.id: recordings[video.id].sketch() for video in videos}
-    videos, notes = infer_groups(videos, sketches)
-    videos = _split(job, videos)
-    flip, why_not = data.flip, ""
-    if flip is None:
-        flip, why_not = mirror_keeps_class([video for video in videos if video.split != "test"], sketches)
+    parts, still_size = _parts(extractors), max(each.still_size for each in extractors)
+    videos, recordings, settings, flip, notes = settle_videos(config, cache, listed, parts, still_size)
     for extractor in extractors:
         extractor.allow_mirror(flip)
     classes = sorted({video.label for video in videos})
-    inherited = Run.open(config.init_from).learnt_from() if config.init_from else set()
+    inherited = _inherited(config)
     if streams:
         streams.classes, streams.inherited = len(classes), any(video.content in inherited for video in videos)
 
-    notes = [*job.listing.notes, *notes, *split_notes(videos, sketches), *([] if flip or not why_not else [why_not])]
+    notes = [*job.listing.notes, *notes]
     notes += [note for extractor in extractors for note in extractor.notes({v.id: recordings[v.id] for v in videos})]
     notes += _data_notes(job, videos, {video.id: recordings[video.id].damage(parts) for video in videos}, inherited)
     counts = Counter(video.split for video in videos)
     sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"
     log.info("\n".join([f"{len(classes)} classes ({shorten(', '.join(classes), 200)}); {sizes}", *notes]))
+    own_split = all(video.split is None for video in listed)
+    return new_record(job, videos, extractors, classes, notes, settings, flip=flip, own_split=own_split), frozen
+
+
+def new_record(
+    job: Job,
+    videos: Sequence[Video],
+    extractors: Sequence[Extractor],
+    classes: list[str],
+    notes: list[str],
+    settings: StoreSettings,
+    *,
+    flip: bool,
+    own_split: bool,
+) -> Record:
     offered = {block for extractor in extractors for block in extractor.blocks}
-    record = Record(
-        config=storable(config),
+    return Record(
+        config=storable(job.config),
         inputs=job.inputs,
         contents=job.contents,
         videos={
             v.id: {"content": v.content, "split": str(v.split), "group": v.group, "file": v.digest} for v in videos
         },
-        left_out=cache.left_out,
+        left_out=job.cache.left_out,
         classes=classes,
-        blocks=[block for block in config.all_blocks() if block in offered],
+        blocks=[block for block in job.config.all_blocks() if block in offered],
         notes=notes,
         store=asdict(settings),
         extractors=[{"kind": each.kind, "blocks": each.blocks, "settings": each.settings()} for each in extractors],
         flip=flip,
-        own_split=all(video.split is None for video in listed),
-        inherited=sorted(inherited),
+        own_split=own_split,
+        inherited=sorted(_inherited(job.config)),
     )
-    return record, frozen
+
+
+def _inherited(config: Config) -> set[str]:
+    return Run.open(config.init_from).learnt_from() if config.init_from else set()
 
 
 def _data_notes(job: Job, videos: Sequence[Video], damage: Mapping[str, str], inherited: set[str]) -> list[str]:
@@ -183,15 +186,3 @@ def _data_notes(job: Job, videos: Sequence[Video], damage: Mapping[str, str], in
     if seen := sum(video.content in inherited for video in videos if video.split == "test"):
         notes.append(f"{seen} test videos were used to train the run of init_from, so the scores flatter this one.")
     return notes
-
-
-def _split(job: Job, videos: list[Video]) -> list[Video]:
-    data = job.config.data
-    try:
-        return assign_splits(
-            videos, test_fraction=data.test_fraction, val_fraction=data.val_fraction, seed=job.config.seed
-        )
-    except InputError as error:
-        if job.cache.left_out:
-            raise InputError(f"{error}\n{describe_left_out(job.cache.left_out)}") from error
-        raise

@@ -18,13 +18,13 @@ from actionfuse.backbones import (
     transfer_weights,
 )
 from actionfuse.configs import Config, InputError, StageConfig
-from actionfuse.configs.schema import STREAMS
 from actionfuse.extractors.choice import compute_type
 from actionfuse.extractors.network import build_network, try_out
 from actionfuse.extractors.streams import StreamExtractor
 from actionfuse.extractors.weights import read_weights
 from actionfuse.plumbing.errors import as_input_error, unknown
 from actionfuse.plumbing.files import naming_damage, value_digest
+from actionfuse.plumbing.streams import STREAMS
 from actionfuse.run_folder.identity import essentials
 from actionfuse.run_folder.run import Run
 
@@ -100,12 +100,15 @@ def starting_network(
     if config.init_from:
         source = Run.open(config.init_from)
         weights = read_weights(source.network_file)
-        loaded = set(transfer_weights(network, weights, heads=source.record.classes == list(classes)))
-        body = [name for name, _ in network.named_parameters() if name.startswith("backbone.")]
-        if set(streams) & set(source.settings_of("streams").get("network_streams", ())) and 3 * len(
-            loaded.intersection(body)
-        ) < len(body):
-            raise InputError(f"init_from: the weights of {source.config.backbone} do not fit {dict(backbone)}.")
+        misfit = InputError(f"init_from: the weights of {source.config.backbone} do not fit {dict(backbone)}.")
+        try:
+            loaded = set(transfer_weights(network, weights, heads=source.record.classes == list(classes)))
+        except ValueError as error:
+            raise misfit from error
+        body = {name for name in network.state_dict() if name.startswith("backbone.")}
+        shares_a_stream = set(streams) & set(source.settings_of("streams").get("network_streams", ()))
+        if shares_a_stream and 3 * len(loaded & body) < len(body):
+            raise misfit
     for checkpoint in after:
         transfer_weights(network, read_stage(checkpoint)[0], heads=True)
     return network
@@ -129,7 +132,7 @@ def choose_streams(config: Config, classes: Sequence[str]) -> StreamExtractor | 
     if config.init_from and (source := Run.open(config.init_from)).record.classes == list(classes):
         trained.update(source.settings_of("streams").get("fine_tuned", ()))
     return StreamExtractor(
-        config.backbone,
+        config.backbone | network.backbone.recorded_arguments(),
         streams,
         [block for block in blocks if block in streams],
         [stream for stream in streams if stream in trained],

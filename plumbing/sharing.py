@@ -11,7 +11,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from loky import cpu_count
 
 from actionfuse.plumbing.errors import InputError
-from actionfuse.plumbing.progress import progress_bar
+from actionfuse.plumbing.progress import one_item, progress_bar
 
 LOCK_FILES = 256
 
@@ -67,12 +67,11 @@ def share_out(
 
     def finish(key: str, wait: bool) -> bool:
         try:
-            with lock_for(locks, key, blocking=wait):
+            with lock_for(locks, key, blocking=wait), one_item(bar):
                 if not is_done(key):
                     do(key)
         except Timeout:
             return False
-        bar.update()
         return True
 
     pool = ThreadPoolExecutor(threads)

@@ -12,8 +12,9 @@ from torch import nn
 
 from actionfuse.backbones import Network
 from actionfuse.configs import InputError
-from actionfuse.datamodules.store import FLOW_BOUND, NO_MOTION, REFERENCE_SIDE
+from actionfuse.datamodules.store import FLOW_BOUND, REFERENCE_SIDE
 from actionfuse.plumbing.files import atomic
+from actionfuse.plumbing.streams import NO_MOTION
 from actionfuse.recognizer.networks import clip_format, open_streams
 from actionfuse.run_folder.run import Run
 

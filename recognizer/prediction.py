@@ -100,7 +100,8 @@ class Recognizer:
         features: Mapping[str, str | Path] | None = None,
         device: str | None = None,
     ) -> "Recognizer":
-        """
+        """Open a finished run or an export.
+
         Args:
             run: the run's folder.
             plugins: the files of your own backbone or extractors.

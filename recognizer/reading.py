@@ -15,6 +15,7 @@ from actionfuse.datamodules.isolation import Workers
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.store import DENSE_PARTS, StoreSettings
 from actionfuse.plumbing.errors import InputError
+from actionfuse.plumbing.progress import one_item, progress_bar
 from actionfuse.plumbing.sharing import Rank
 
 MOST_WORKERS = 8
@@ -83,10 +84,11 @@ class Reader:
     ) -> tuple[Recording | UnreadableVideo, TemporaryDirectory | None]:
         scratch = None
         try:
-            if set(parts) & set(DENSE_PARTS) and self._is_long(recording):
+            if is_long := bool(set(parts) & set(DENSE_PARTS)) and self._is_long(recording):
                 scratch = TemporaryDirectory(prefix="actionfuse-")
                 recording.folder, recording.content = Path(scratch.name), "video"
-            recording.compute_apart(parts, self._workers)
+            with progress_bar("Reading", 1, shown=is_long, leave=False) as bar, one_item(bar):
+                recording.compute_apart(parts, self._workers)
         except UnreadableVideo as error:
             return error, scratch
         return recording, scratch

@@ -63,7 +63,7 @@ def features_file(run: Run, extractor: Extractor) -> Path:
 
 
 def read_features(folder: str | Path) -> Features:
-    """All that a run has exported."""
+    """All that the run in `folder` has exported: by block, (videos, d) in the order of `ids`."""
     run = Run(folder)
     run.check_whole()
     outputs: Outputs = {}

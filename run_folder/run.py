@@ -20,6 +20,8 @@ MOST_NESTED_VIDEOS = 300
 
 
 class Run:
+    """The files of the run in `folder`, which need not exist yet. `open` insists on a finished one."""
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         self.record_file = self.folder / "run.json"
@@ -51,6 +53,7 @@ class Run:
 
     @cached_property
     def record(self) -> Record:
+        """What run.json holds, upgraded to the present format."""
         with naming_damage(self.record_file):
             stored = read_json(self.record_file)
             if stored["format"] <= FORMAT:
@@ -64,10 +67,12 @@ class Run:
 
     @cached_property
     def config(self) -> Config:
+        """The settings that it was trained with."""
         return to_config(self.record.config)
 
     @property
     def metrics(self) -> dict[str, Any]:
+        """What metrics.json holds; docs/architecture.md lists the keys."""
         return read_json(self.metrics_file)
 
     @property

@@ -9,7 +9,8 @@ from torch.testing import assert_close
 from actionfuse.backbones import Backbone, Network, fast_dtype, for_inference
 from actionfuse.backbones.base import REGISTRY
 
-BUILT_IN = sorted(name for name, cls in REGISTRY.items() if cls.__module__.startswith("actionfuse.backbones"))
+# hf takes only clips of its model's own shape, and has its own tests.
+BUILT_IN = sorted({name for name, cls in REGISTRY.items() if cls.__module__.startswith("actionfuse.")} - {"hf"})
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 

@@ -4,6 +4,7 @@ import shutil
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -133,3 +134,18 @@ def test_a_worker_is_kept_when_a_later_video_needs_more_memory(tmp_path):
 
     with Workers() as workers:
         assert len({workers.run(hold, tmp_path, megabytes) for megabytes in (0, 400, 0)}) == 1
+
+
+def test_the_bar_moves_while_one_video_is_cached(tmp_path, monkeypatch):
+    positions = []
+
+    class Bar(nullcontext):
+        def __enter__(self):
+            return SimpleNamespace(update=lambda step: positions.append(step + (positions or [0])[-1]))
+
+    encode(tmp_path / "data/rise/long.mp4", action("rise", frames=120))
+    cache = Cache(tmp_path / "cache")
+    videos = cache.inspect(list_folder(tmp_path / "data"))
+    monkeypatch.setattr("actionfuse.plumbing.sharing.progress_bar", lambda *_, **__: Bar())
+    cache.fill(videos, replace(SETTINGS, flow_size=400), PARTS)
+    assert len(positions) > 1 and positions == sorted(set(positions)) and positions[-1] == 1

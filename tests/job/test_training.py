@@ -2,6 +2,7 @@ import json
 import shlex
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -206,8 +207,12 @@ def test_every_usual_container_trains_and_predicts(fit, real_data, command, tmp_
     (tmp_path / "a.csv").write_text("path,label\n" + "".join(f'"{path}",{n % 2}\n' for n, path in enumerate(files)))
     run = fit("data=csv", f"data.root={tmp_path / 'a.csv'}", "train.epochs=1")
     assert len(read_features(run.folder).ids) == len(files) == 15
-    lines = command("predict", run.folder, real_data / "containers", real_data / "hmdb51_originals", "--json")
-    assert [json.loads(line)["label"] in ("0", "1") for line in lines.splitlines()] == [True] * 15
+    folders = real_data / "containers", real_data / "hmdb51_originals"
+    lines = map(json.loads, command("predict", run.folder, *folders, "--json", "--plugin", PLUGIN).splitlines())
+    predicted = {Path(line["video"]).name: list(line["probabilities"].values()) for line in lines}
+    scores = read_arrays(run.scores_file)
+    assert len(predicted) == 15 and len(scores["ids"]) > 1
+    assert [predicted[Path(name).name] for name in scores["ids"]] == pytest.approx(scores["probabilities"], abs=1e-3)
 
 
 def test_the_tables_run_to_the_end_and_share_the_2d_stages(short_clips, command, tmp_path):

@@ -17,6 +17,7 @@ from actionfuse.recognizer import Recognizer, Run, read_features
 from actionfuse.results.scoring import calibration_error, wilson_interval
 
 CLI = ("-c", "import sys; from actionfuse.cli.main import main; sys.exit(main())")
+OWN = ("--plugin", PLUGIN)
 
 
 @pytest.fixture(scope="module")
@@ -50,11 +51,12 @@ def test_predict_names_the_plugin_and_does_not_import_it(finished, actions):
     assert result.stderr.endswith(f"add --plugin {PLUGIN}\n")
 
 
-def test_an_unreadable_video_does_not_stop_the_others(finished, actions, command, tmp_path, capsys):
+def test_an_unreadable_video_does_not_stop_the_others(finished, actions, tmp_path):
     (tmp_path / "bad.mp4").touch()
     one = encode(tmp_path / "one.mp4", action("rise", frames=1))
-    errors = command("predict", finished.folder, tmp_path, actions / "rise/0.mp4", status=1)
-    assert "bad.mp4: it cannot be decoded" in errors and f"{one}: it has 1 frame" in errors
+    result = python(*CLI, "predict", finished.folder, tmp_path, actions / "rise/0.mp4", "--plugin", PLUGIN)
+    assert result.returncode == 1 and result.stdout.startswith(f"{actions / 'rise/0.mp4'}: rise (")
+    assert "bad.mp4: it cannot be decoded" in result.stderr and f"{one}: it has 1 frame" in result.stderr
 
 
 def test_a_60_fps_copy_gets_the_same_probabilities(recognizer, tmp_path):
@@ -79,12 +81,12 @@ def test_two_clips_end_to_end_give_two_segments(recognizer, finished, command, t
     assert (first.label, second.label) == ("rise", "sink")
     assert (first.start, first.end, second.start, second.end) == pytest.approx((0, 2, 2, 4), abs=0.01)
     assert recognizer.timeline(read_video(path), fps=60)[-1].end == pytest.approx(2)
-    assert "0.0 -     4.0 s  unsure" in command("predict", finished.folder, path, "--timeline", "--threshold", 1)
+    assert "0.0 -     4.0 s  unsure" in command("predict", finished.folder, path, "--timeline", "--threshold", 1, *OWN)
 
 
 def test_an_explanation_is_a_video_with_a_panel_per_stream(finished, actions, command, tmp_path):
     line = json.loads(
-        command("predict", finished.folder, actions / "rise/0.mp4", "--explain", "--json", "--output", tmp_path)
+        command("predict", finished.folder, actions / "rise/0.mp4", "--explain", "--json", "--output", tmp_path, *OWN)
     )
     assert read_video(line["explanation"]).shape == (20, 48, 2 * 64, 3)
     assert list(line["shares"]) == ["rgb", "flow", "idt"]
@@ -94,13 +96,13 @@ def test_an_explanation_is_a_video_with_a_panel_per_stream(finished, actions, co
 def test_evaluate_scores_new_videos_and_owns_up_to_old_ones(finished, actions, command, tmp_path):
     for label, shown in (("rise", "rise"), ("sink", "sink"), ("sink", "rise")):
         encode(tmp_path / label / f"{shown}.mp4", action(shown, seed=len(label + shown) + ord(label[0])))
-    fresh = json.loads(command("evaluate", finished.folder, tmp_path, "--json"))
+    fresh = json.loads(command("evaluate", finished.folder, tmp_path, "--json", *OWN))
     assert (fresh["n_test"], fresh["per_class"], fresh["notes"]) == (3, {"rise": 1, "sink": 0.5}, [])
     assert f"{22 - finished.metrics['n_test']} of these videos were used to train" in command(
-        "evaluate", finished.folder, actions
+        "evaluate", finished.folder, actions, *OWN
     )
     (tmp_path / "sink").rename(tmp_path / "swim")
-    assert "does not know swim" in command("evaluate", finished.folder, tmp_path, status=1)
+    assert "does not know swim" in command("evaluate", finished.folder, tmp_path, *OWN, status=1)
 
 
 def test_refit_changes_the_fusion_without_loading_torch(finished, actions, tmp_path):
@@ -110,7 +112,7 @@ def test_refit_changes_the_fusion_without_loading_torch(finished, actions, tmp_p
     assert result.returncode == 0, result.stderr
     metrics = Run.open(tmp_path).metrics
     assert metrics["C"] == 3 and np.sum(list(metrics["weights"]["mkl"].values())) == pytest.approx(1, abs=1e-3)
-    assert list(Recognizer.load(tmp_path).predict(actions / "rise/0.mp4").shares) == ["flow", "idt"]
+    assert list(Recognizer.load(tmp_path, plugins=[PLUGIN]).predict(actions / "rise/0.mp4").shares) == ["flow", "idt"]
 
 
 def test_a_block_that_a_refit_drops_is_no_longer_computed(finished, actions, command, tmp_path):
@@ -158,7 +160,7 @@ def test_own_features_join_the_fusion_by_path(fit, actions, tmp_path):
 
 def test_onnx_agrees_with_pytorch_at_two_batch_sizes(finished, recognizer, command, tmp_path):
     onnxruntime = pytest.importorskip("onnxruntime")
-    said = command("onnx", finished.folder, tmp_path / "net.onnx")
+    said = command("onnx", finished.folder, tmp_path / "net.onnx", *OWN)
     assert "each stream's own logits" in said and "optical flow, the block idt or the fused classifier" in said
     session = onnxruntime.InferenceSession(tmp_path / "net.onnx")
     assert json.loads(session.get_modelmeta().custom_metadata_map["classes"]) == ["rise", "sink"]

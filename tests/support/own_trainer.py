@@ -5,19 +5,13 @@ import time
 from datetime import timedelta
 from pathlib import Path
 
+from jobs import SIZES
 from lightning import Trainer
 from lightning.pytorch.strategies import DDPStrategy
 from tiny_net import TinyNet
 
 from actionfuse.backbones import Network
-from actionfuse.configs import StageConfig, ViewsConfig
-from actionfuse.datamodules.cache import Cache
-from actionfuse.datamodules.catalog import list_folder
-from actionfuse.datamodules.clips import ClipFormat
-from actionfuse.datamodules.module import VideoDataModule
-from actionfuse.datamodules.splits import assign_splits
-from actionfuse.datamodules.store import StoreSettings
-from actionfuse.lightning_module import ActionModule, FeatureExport, MKLFusion
+from actionfuse.lightning_module import ActionModule, FeatureExport, MKLFusion, configure, data_module
 
 
 class SlowFusion(MKLFusion):
@@ -28,12 +22,8 @@ class SlowFusion(MKLFusion):
 
 
 root, folder = map(Path, sys.argv[1:])
-cache, store, parts = Cache(), StoreSettings("pyav", 30.0, 48, 48, 1), ["rgb", "flow"]
-videos = cache.fill(cache.inspect(list_folder(root)), store, parts)
-videos = assign_splits(videos, test_fraction=0.2, val_fraction=0.2, seed=0)
-stage = StageConfig(epochs=2, size=32, chunks=2, batch_size=6)
-stored = {video.id: cache.stored(video, store, parts) for video in videos}
-data = VideoDataModule(videos, stored, form=ClipFormat(("rgb", "flow")), stage=stage, views=ViewsConfig(32, 2))
+config, network = configure([*SIZES, f"data.root={root}"]), Network(TinyNet(), 2)
+data = data_module(config, network)
 trainer = Trainer(
     accelerator="cpu",
     devices=2,
@@ -45,4 +35,4 @@ trainer = Trainer(
     enable_model_summary=False,
     callbacks=[FeatureExport(folder), SlowFusion(folder)],
 )
-trainer.fit(ActionModule(Network(TinyNet(), 2), stage), datamodule=data)
+trainer.fit(ActionModule(network, config.train), datamodule=data)

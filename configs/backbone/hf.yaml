@@ -1,0 +1,4 @@
+name: hf
+model: null
+layers: null
+pretrained: true
