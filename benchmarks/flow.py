@@ -13,27 +13,23 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from measure import best_seconds, data_folder, print_table
+from measure import best_seconds, data_folder, panel_clips, print_table
 
 PEER = Path(__file__).resolve().parents[1] / "build/peers/opencv"
-SIZE = (340, 256)
+SIZE, PAIRS_A_SET = (340, 256), 7
 
 # Two frames, and their true flow, which is NaN where it is unknown.
 Case = tuple[np.ndarray, np.ndarray]
+Pairs = dict[str, list[np.ndarray]]
 
 
-def real_pairs() -> list[np.ndarray]:
-    """Two frames from the middle of each clip."""
+def middle_pair(path: Path) -> np.ndarray:
     import cv2
 
     from actionfuse.datamodules import read_video
 
-    pairs = []
-    for path in sorted((data_folder() / "hmdb51_originals").glob("*/*.avi")):
-        video = read_video(path)
-        frames = video[len(video) // 2 :][:2]
-        pairs.append(np.stack([cv2.resize(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY), SIZE) for frame in frames]))
-    return pairs
+    video = read_video(path)
+    return np.stack([cv2.resize(cv2.cvtColor(x, cv2.COLOR_RGB2GRAY), SIZE) for x in video[len(video) // 2 :][:2]])
 
 
 def known_motions() -> dict[str, Case]:
@@ -56,17 +52,18 @@ def known_motions() -> dict[str, Case]:
     return cases
 
 
-def score(flow: Callable[[np.ndarray], np.ndarray], pairs: list[np.ndarray], cases: list[Case]) -> list[float]:
-    """Fields per second of CPU time, then each case's mean end-point error."""
+def score(flow: Callable[[np.ndarray], np.ndarray], pairs: Pairs, cases: list[Case]) -> list[float]:
+    """Fields per second of CPU time for each set, then each case's mean end-point error."""
     import cv2
 
     cv2.setNumThreads(1)
     errors = [float(np.nanmean(np.linalg.norm(flow(frames) - truth, axis=-1))) for frames, truth in cases]
-    seconds = best_seconds({"flow": lambda: [flow(pair) for pair in pairs]}, rounds=2, clock=time.process_time)
-    return [len(pairs) / seconds["flow"], *errors]
+    jobs = {name: lambda own=own: list(map(flow, own)) for name, own in pairs.items()}
+    seconds = best_seconds(jobs, rounds=1, clock=time.process_time)
+    return [*(PAIRS_A_SET / each for each in seconds.values()), *errors]
 
 
-def score_peer(pairs: list[np.ndarray], cases: list[Case]) -> list[float]:
+def score_peer(pairs: Pairs, cases: list[Case]) -> list[float]:
     sys.path.insert(0, str(PEER))
     import cv2
 
@@ -78,13 +75,15 @@ def main() -> None:
 
     if not PEER.is_dir():
         raise SystemExit(__doc__)
-    pairs, cases = real_pairs(), known_motions()
+    pairs = {name: list(map(middle_pair, paths)) for name, paths in panel_clips(PAIRS_A_SET).items()}
+    cases = known_motions()
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         peer = process.submit(score_peer, pairs, list(cases.values())).result()
     ours = score(tvl1, pairs, list(cases.values()))
-    speed = ["fields/s at 340x256", f"{peer[0]:.2f}", f"{ours[0]:.1f} ({ours[0] / peer[0]:.0f}x)"]
-    errors = [[f"error in px: {n}", f"{a:.3f}", f"{b:.3f}"] for n, a, b in zip(cases, peer[1:], ours[1:], strict=True)]
-    print_table("TV-L1 flow, one core", ["", "OpenCV DualTVL1", "actionfuse"], [speed, *errors])
+    both = list(zip([*pairs, *cases], peer, ours, strict=True))
+    rows = [[f"fields/s at 340x256: {n}", f"{a:.2f}", f"{b:.1f} ({b / a:.0f}x)"] for n, a, b in both[: len(pairs)]]
+    rows += [[f"error in px: {n}", f"{a:.3f}", f"{b:.3f}"] for n, a, b in both[len(pairs) :]]
+    print_table("TV-L1 flow, one core", ["", "OpenCV DualTVL1", "actionfuse"], rows)
 
 
 if __name__ == "__main__":

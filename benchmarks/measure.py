@@ -14,6 +14,14 @@ def data_folder() -> Path:
     return Path(os.environ["ACTIONFUSE_TEST_DATA"])
 
 
+def panel_clips(count: int) -> dict[str, list[Path]]:
+    """By set, that many clips from all over it."""
+    from actionfuse.datamodules.catalog import find_videos
+
+    videos = {name: find_videos(data_folder() / name) for name in ("hmdb10", "dark6", "railtank", "hmdb51_originals")}
+    return {name: paths[:: len(paths) // count][:count] for name, paths in videos.items()}
+
+
 def hmdb10_settings() -> list[str]:
     return ["data=hmdb51", f"data.root={data_folder() / 'hmdb10'}", f"data.splits={data_folder() / 'hmdb51_splits'}"]
 

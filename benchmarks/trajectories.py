@@ -11,7 +11,7 @@ from unittest import mock
 
 import cv2
 import numpy as np
-from measure import best_seconds, data_folder, print_table
+from measure import best_seconds, data_folder, panel_clips, print_table
 from threadpoolctl import threadpool_limits
 
 from actionfuse.datamodules import read_video
@@ -55,6 +55,16 @@ def print_speed(clips: list[np.ndarray]) -> None:
     print_table(f"Dense trajectories, {frames:,} frames, one core", ["", "CPU s", "frames/s", "trajectories"], rows)
 
 
+def print_panel_speed() -> None:
+    """The original's cost in yardsticks is known only for hmdb51_originals, and is taken to hold for the others."""
+    rows = []
+    for name, paths in panel_clips(7).items():
+        timings = [time_clip(read_grey(path)[:60])[0] for path in paths]
+        yardstick, tracking = (sum(timing[key] for timing in timings) for key in ("yardstick", "tracking"))
+        rows.append([name, f"{ORIGINAL_IN_YARDSTICKS * yardstick / tracking:.1f}x"])
+    print_table("The first 60 frames of 7 clips, at their own size", ["set", "against the original"], rows)
+
+
 def agreement(folder: Path) -> dict[str, float]:
     """Both counts on the boxing clip, and each descriptor's median cosine between trajectories that coincide."""
     ours, original = dense_trajectories(read_grey(folder / "boxing.avi")), np.loadtxt(folder / "trajectories.tsv.gz")
@@ -92,6 +102,7 @@ def main() -> None:
     print_table("KTH boxing: trajectories found, and median cosine with the original's", list(figures), [row])
     clips = [read_grey(path) for path in sorted((data_folder() / "hmdb51_originals").glob("*/*.avi"))]
     print_speed(clips)
+    print_panel_speed()
     print_camera_motion(clips)
 
 

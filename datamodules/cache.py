@@ -29,7 +29,7 @@ FORMAT = 2
 NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "tracks": 110}
 BYTES = {"rgb": 0.12, "flow": 0.12}
 BYTES_PER_TRAJECTORY, BYTES_PER_OTHER_PART = 500, 150_000
-SECONDS_PER_VIDEO, MOST_DECODED_SECONDS = 0.08, 80
+SECONDS_PER_SKETCH, MOST_DECODED_SECONDS = 0.08, 80  # the first stands for the stills and speeds too
 PROBE_SECONDS = 270e-6
 
 log = logging.getLogger(__name__)
@@ -135,7 +135,8 @@ class Cache:
             area, short = header.width * header.height, min(header.width, header.height)
             is_dense = bool(set(parts) & set(DENSE_PARTS)) or ("tracks" in parts and not settings.tracked_frames)
             decoded = video.seconds if is_dense else min(video.seconds, MOST_DECODED_SECONDS)
-            seconds += decoded * header.fps * area * NANOSECONDS["decode"] / 1e9 + SECONDS_PER_VIDEO
+            seconds += decoded * header.fps * area * NANOSECONDS["decode"] / 1e9
+            seconds += SECONDS_PER_SKETCH * ("sketch" in parts)
             sides = {"rgb": settings.frame_size, "flow": settings.flow_size, "tracks": min(short, settings.track_size)}
             for part in parts:
                 counted = min(frames, settings.tracked_frames or frames) if part == "tracks" else frames

@@ -19,6 +19,20 @@ def real_data():
     return Path(folder)
 
 
+@pytest.fixture
+def command(capsys):
+    from actionfuse.cli.main import main
+
+    def command(*arguments, status=0):
+        capsys.readouterr()
+        result = main(list(map(str, arguments)))
+        out, err = capsys.readouterr()
+        assert result == status, err
+        return err if status else out
+
+    return command
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
         pytest.skip("no CUDA device")

@@ -2,7 +2,6 @@ import pytest
 from jobs import TINY
 from videos import write_actions
 
-from actionfuse.cli.main import main
 from actionfuse.configs import compose
 from actionfuse.lightning_module import train
 
@@ -29,15 +28,3 @@ def finished(settings, tmp_path_factory):
     return train(
         compose(settings(tmp_path_factory.mktemp("finished") / "run", "blocks=[rgb,flow,idt]", "train.epochs=10"))
     )
-
-
-@pytest.fixture
-def command(capsys):
-    def command(*arguments, status=0):
-        capsys.readouterr()
-        result = main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert result == status, err
-        return err if status else out
-
-    return command

@@ -8,7 +8,6 @@ import pytest
 from jobs import PLUGIN, TINY
 from recordings import FPS, film, script, write_marks, write_recording
 
-from actionfuse.cli.main import main
 from actionfuse.configs import InputError, compose
 from actionfuse.datamodules import read_video
 from actionfuse.datamodules.annotations import read_annotations
@@ -51,18 +50,6 @@ def run(marks, tmp_path_factory):
 @pytest.fixture(scope="module")
 def recognizer(run, tmp_path_factory):
     return Recognizer.load(shutil.copytree(run.folder, tmp_path_factory.mktemp("moved") / "run"))
-
-
-@pytest.fixture
-def command(capsys):
-    def command(*arguments, status=0):
-        capsys.readouterr()
-        result = main(list(map(str, arguments)))
-        out, err = capsys.readouterr()
-        assert result == status, err
-        return err if status else out
-
-    return command
 
 
 def assert_matches(segments, marks):
