@@ -96,7 +96,7 @@ class StageConfig:
     optimizer: str = "sgd"
     lr: float = 0.01
     rgb_lr_factor: float = 1.0
-    temporal_lr: float | None = None
+    temporal_reach: float = 0.0
     lr_drops: list[int] | None = None
     weight_decay: float = 5e-4
     batch_size: int = 16
@@ -115,9 +115,10 @@ class StageConfig:
     def __post_init__(self) -> None:
         _one_of("train.optimizer", self.optimizer, "sgd", "adamw")
         _one_of("train.crop", self.crop, "anywhere", "border", "corners")
-        _positive("train", self, "lr", "temporal_lr", "batch_size", "device_batch", "chunks")
+        _positive("train", self, "lr", "batch_size", "device_batch", "chunks")
         _require(isinstance(self.epochs, int) and self.epochs >= 0, "train.epochs must be a whole number from 0 up.")
-        _require(min(self.weight_decay, self.rgb_lr_factor) >= 0, "train.weight_decay and rates cannot be negative.")
+        rates = self.weight_decay, self.rgb_lr_factor, self.temporal_reach
+        _require(min(rates) >= 0, "train.weight_decay and rates cannot be negative.")
         for stream in (*(self.streams or ()), *self.dropout):
             _one_of("stream", stream, *STREAMS)
         _require(

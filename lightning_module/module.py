@@ -16,6 +16,7 @@ from actionfuse.configs import InputError, StageConfig
 from actionfuse.datamodules.module import Batch
 
 WARM_UP = 0.05  # of the steps, on the cosine schedule
+FASTEST_BRANCH_RATE = 0.02
 
 
 class ActionModule(LightningModule):
@@ -71,14 +72,17 @@ class ActionModule(LightningModule):
         # From the position in training rather than a step count, so a run may resume on other devices.
         trainer, accumulation = self.trainer, self.trainer.accumulate_grad_batches
         epochs = self.current_epoch + (index // accumulation + 0.5) * accumulation / trainer.num_training_batches
+        planned = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else self.stage.epochs
         if self.stage.lr_drops is not None:
             factor = 0.1 ** sum(self.current_epoch >= drop for drop in self.stage.lr_drops)
         else:
-            planned = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else self.stage.epochs
             done = min(1.0, max(epochs / planned, self.global_step / trainer.max_steps))
             factor = min(1.0, done / WARM_UP) * (1 + math.cos(math.pi * done)) / 2
+        # A branch starts at a ten-thousandth, which the other layers' rate cannot lift within a few hundred steps.
+        steps = planned * trainer.num_training_batches / accumulation
+        branch_rate = min(FASTEST_BRANCH_RATE, self.stage.temporal_reach / steps)
         for group in trainer.optimizers[0].param_groups:
-            group["lr"] = factor * group["peak_lr"]
+            group["lr"] = factor * max(group["peak_lr"], branch_rate * group["temporal"])
 
     def on_train_epoch_end(self) -> None:
         metrics = {name: float(mean.compute()) for name in self.means if (mean := self._mean(name)).update_called}
@@ -104,19 +108,17 @@ class ActionModule(LightningModule):
         for path, module in self.network.named_modules():
             is_norm = "Norm" in type(module).__name__
             rate = self.stage.lr * (self.stage.rgb_lr_factor if self._is_rgb_body(path) else 1)
-            if isinstance(module, TemporalBranch):
-                rate = self.stage.temporal_lr or rate
             for name, parameter in module.named_parameters(recurse=False):
                 is_bias = name in ("bias", "offset")
                 doubled = is_bias != is_norm
                 decay = 0.0 if is_norm or is_bias else self.stage.weight_decay
-                groups[rate * (2 if doubled else 1), decay].append(parameter)
+                groups[rate * (2 if doubled else 1), decay, isinstance(module, TemporalBranch)].append(parameter)
         seen: set[Tensor] = set()  # tied weights belong to several modules
         settings = []
-        for (rate, decay), parameters in groups.items():
+        for (rate, decay, temporal), parameters in groups.items():
             fresh = [parameter for parameter in dict.fromkeys(parameters) if parameter not in seen]
             seen.update(fresh)
-            settings.append({"params": fresh, "lr": rate, "peak_lr": rate, "weight_decay": decay})
+            settings.append({"params": fresh, "lr": rate, "peak_lr": rate, "weight_decay": decay, "temporal": temporal})
         # Lightning cannot clip gradients for a fused optimiser under mixed precision.
         fused = self.device.type in ("cpu", "cuda") and not self.trainer.gradient_clip_val
         if self.stage.optimizer == "adamw":

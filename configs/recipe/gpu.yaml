@@ -6,6 +6,7 @@ train:
   weight_decay: 0.05
   lr: 0.0002
   rgb_lr_factor: 0.3
+  temporal_reach: 0.9
   dropout: {rgb: 0.5, flow: 0.3}
   epochs: 15
   size: 224

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torchvision
 from jobs import PLUGIN, RESNET_18, SIZES, TRAIN_PY, python
-from videos import action, encode, write_actions
+from videos import action, encode, swipe, write_actions
 
 from actionfuse.configs import InputError, compose
 from actionfuse.lightning_module import train
@@ -28,6 +28,18 @@ def test_a_run_learns_and_reports_the_papers_table(finished, settings, command):
     printed = command("train", *settings(finished.folder, "blocks=[rgb,flow,idt]", "train.epochs=10"))
     assert "rgb+flow+idt" in printed and "Kernel weights, MKL: rgb" in printed
     assert written == {path: path.stat().st_mtime_ns for path in finished.folder.rglob("*")}
+
+
+def test_the_default_recipe_learns_the_order_of_frames_from_rgb_alone(tmp_path):
+    rows = ["path,label,group,split"]
+    for number in range(100):
+        for label, step in (("up", 1), ("down", -1)):
+            encode(tmp_path / f"{label}{number}.mp4", swipe("up", 2 * number)[::step])
+            rows.append(f"{label}{number}.mp4,{label},{number},{'train' if number < 80 else 'test'}")
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    small = ["backbone.rgb_depth=18", "data.frame_size=96", "train.size=64", "test.size=64", "test.clips=1"]
+    places = [f"data.root={tmp_path / 'labels.csv'}", f"output_dir={tmp_path / 'run'}", "trainer.accelerator=cpu"]
+    assert train(compose([*small, *places, "blocks=[rgb]", "data.val_fraction=0"])).metrics["final"] >= 0.8
 
 
 def test_features_have_one_row_per_video_and_are_joined_by_id(finished, actions, tmp_path):
