@@ -31,9 +31,12 @@ def _is_our_list(file: Path, text: str) -> bool:
 
 def _read_list(file: AnnotationFile) -> list[Entry]:
     entries = read_entries(file.path, file.lookups[0].folder, file.data, file.headers, file.notes)
-    for entry in entries:
-        if entry.end is None and any(entry.start) and entry.label.lower() not in ("", "null"):
+    has_starts = any(entry.has_start for entry in entries)
+    for entry in (entry for entry in entries if entry.label.lower() not in ("", "null")):
+        if entry.end is None and any(entry.start):
             raise InputError(f"{entry.place}: {entry.label!r} has a start and no end. For a point, repeat the start.")
+        if entry.end is not None and has_starts and not entry.has_start:
+            raise InputError(f"{entry.place}: {entry.label!r} has an end and no start. For the video's start, write 0.")
     first = {entry.path: replace(entry, label="") for entry in reversed(entries)}
     return [*reversed(first.values()), *(entry for entry in entries if entry.label)]
 

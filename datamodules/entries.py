@@ -35,6 +35,7 @@ class Entry:
     split: str | None = None
     may_be_frames: bool = False  # whole numbers in no stated unit
     aliases: tuple[str, ...] = ()  # other paths or names that the video may have
+    has_start: bool = True  # or else `start` is only the video's own
 
     def video(self, name: str, path: Path, header: Header) -> Video:
         start, end = self.start.at(header.fps), None if self.end is None else self.end.at(header.fps)

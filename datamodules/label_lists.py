@@ -97,7 +97,8 @@ def _entry(row: Row, names: dict[str, str], units: dict[str, str | None]) -> Ent
         not units[name] and ":" not in row.cells[name] and times[role].seconds % 1 == 0
         for role, name in written.items()
     )
-    return Entry(row.place, path, unguarded(text("label")), start, end, text("group"), split, may_be_frames)
+    label = unguarded(text("label"))
+    return Entry(row.place, path, label, start, end, text("group"), split, may_be_frames, has_start="start" in times)
 
 
 def _spelt_alike(entries: list[Entry]) -> list[Entry]:

@@ -216,6 +216,7 @@ TABULAR = "Time,Media file path,Subject,Behavior,Status\n"
         ("x.csv", "path,label,start,end\na.mp4,x,1,2\na.mp4,x,8,12.5", "line 3: the end, 12.5 s, is past the end"),
         ("x.csv", "path,label,start,end\na.mp4,x,1,2\nb.mp4,x,1,2", "line 3: there is no video b.mp4"),
         ("x.csv", "path,label,start,end\na.mp4,x,1,2\na.mp4,x,3,", "line 3: 'x' has a start and no end"),
+        ("x.csv", "path,label,start,end\na.mp4,x,1,2\na.mp4,x,,4", "line 3: 'x' has an end and no start"),
         ("x.csv", "path,label,start,end\nday1/a.mp4,x,1,2\nday2/a.mp4,x,1,2", "line 3: only .* for both"),
         ("x.csv", "path,label,end,split\na.mp4,x,1,train\na.mp4,x,2,test", "line 3: .* split 'train' above"),
         (
