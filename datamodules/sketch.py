@@ -46,10 +46,10 @@ def sketch_of(moments: Sequence[tuple[np.ndarray, np.ndarray]]) -> Sketch:
 
 
 def sketch_vector(sketch: Sketch) -> np.ndarray:
-    """The kind of picture, whatever it shows: (13,) float32."""
+    """The kind of picture, whatever it shows: (12,) float32."""
     levels = sketch["levels"]
     # Contrast grows with distance in any scene, and not in noise.
-    return np.r_[levels, levels[[8, 10]] - levels[[7, 9]]]
+    return np.append(levels, np.mean(levels[[8, 10]] - levels[[7, 9]]))
 
 
 def unit(rows: np.ndarray) -> np.ndarray:

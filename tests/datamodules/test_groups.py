@@ -57,8 +57,8 @@ def test_a_sketch_is_small_finite_and_of_one_shape(places, shape, level):
 
 def test_noise_is_far_from_every_scene_in_how_its_contrast_grows(places):
     noise = sketched(np.random.default_rng(0).integers(256, size=(20, 240, 320, 3), dtype=np.uint8))
-    growth = np.array([sketch_vector(sketch)[-2:] for sketch in places.values()])
-    assert sketch_vector(noise)[-2:] == pytest.approx([0, 0], abs=0.2) and growth.min() > 0.5
+    growth = np.array([sketch_vector(sketch)[-1] for sketch in places.values()])
+    assert sketch_vector(noise)[-1] == pytest.approx(0, abs=0.2) and growth.min() > 0.5
 
 
 def test_a_scene_is_a_group_named_after_its_first_video(places):

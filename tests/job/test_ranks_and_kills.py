@@ -133,7 +133,8 @@ def test_a_full_disk_is_one_message_and_the_same_command_goes_on(settings, comma
 
 @pytest.mark.skipif(sys.platform == "win32", reason="no signals")
 def test_sigterm_ends_the_export_at_once_and_not_as_a_success(settings, notes, tmp_path):
-    stop = {"PROBE_KILL": "export", "PROBE_SIGNAL": "SIGTERM"}
+    # One thread, or the eighth video may still be under way when the ninth sends the signal.
+    stop = {"PROBE_KILL": "export", "PROBE_SIGNAL": "SIGTERM", "LOKY_MAX_CPU_COUNT": "1"}
     job = settings(tmp_path / "run", PROBED, f"data.cache={tmp_path / 'cache'}")  # where no row is waiting
     assert python(TRAIN_PY, *job, env=os.environ | stop).returncode == -signal.SIGTERM
     assert notes()["export"] == 8
