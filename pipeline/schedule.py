@@ -105,7 +105,9 @@ def starting_network(
             loaded = set(transfer_weights(network, weights, heads=source.record.classes == list(classes)))
         except ValueError as error:
             raise misfit from error
-        body = {name for name in network.state_dict() if name.startswith("backbone.")}
+        # Named as they are stored. Buffers would not show a misfit: a batch norm's counter fits any network.
+        buffers = dict(network.named_buffers())
+        body = {name for name in network.state_dict() if name.startswith("backbone.") and name not in buffers}
         shares_a_stream = set(streams) & set(source.settings_of("streams").get("network_streams", ()))
         if shares_a_stream and 3 * len(loaded & body) < len(body):
             raise misfit
