@@ -29,7 +29,7 @@ TREND = 2.3  # its weight at the ends of a clip
 HALVES = ((0.5,) * 3, (0.5,) * 3)
 CLIP = ((0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711))
 
-Weights = Path | dict[str, Tensor] | None
+WeightSource = Path | dict[str, Tensor] | None
 
 
 def _class_token(model: Any, pixels: Tensor) -> Tensor:
@@ -88,7 +88,7 @@ class HFModel(Backbone):
     Its arguments are those of `load_model`.
     """
 
-    def __init__(self, description: Mapping[str, Any], weights: Weights, *, exact: bool = False) -> None:
+    def __init__(self, description: Mapping[str, Any], weights: WeightSource, *, exact: bool = False) -> None:
         super().__init__()
         self.family = FAMILIES[description["family"]]
         self.mean, self.std = tuple(description["mean"]), tuple(description["std"])
@@ -189,7 +189,7 @@ def _model_class(family: Family) -> Any:
         sys.path[:] = path
 
 
-def load_model(description: Mapping[str, Any], weights: Weights, *, exact: bool = False) -> Any:
+def load_model(description: Mapping[str, Any], weights: WeightSource, *, exact: bool = False) -> Any:
     """The vision tower, in bfloat16 or, if `exact`, in float32.
 
     Args:
