@@ -1,6 +1,7 @@
 """The LightningDataModule: batches of uint8 clips whose total size does not depend on the number of devices."""
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,6 +18,9 @@ from actionfuse.configs import InputError, StageConfig, ViewsConfig
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.clips import Clip, ClipFormat, fixed_views, random_clip, stacked
 from actionfuse.datamodules.recording import Recording
+
+# Python 3.14's default on Linux would run the user's script again in each loader worker.
+WORKER_START = "fork" if sys.platform == "linux" else "spawn"
 
 
 class Batch(NamedTuple):
@@ -103,6 +107,7 @@ class VideoDataModule(LightningDataModule):
             generator=torch.Generator(),  # or the number of workers would shift the dropout masks
             num_workers=self.workers,
             persistent_workers=self.workers > 0,
+            multiprocessing_context=WORKER_START if self.workers else None,
             worker_init_fn=_use_one_thread,
             pin_memory=bool(self.trainer and self.trainer.strategy.root_device.type == "cuda"),
         )

@@ -1,9 +1,7 @@
 """Which devices a run uses, and one process for each."""
 
-import multiprocessing
 import os
 import socket
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, wait
 from typing import Any
@@ -63,7 +61,7 @@ def launch(job: Callable[[], object], ranks: int) -> None:
     for rank in range(ranks):
         variables = shared | {"RANK": rank, "LOCAL_RANK": rank, "GROUP_RANK": 0, "TORCHELASTIC_RUN_ID": "actionfuse"}
         env = {name: str(value) for name, value in variables.items()}
-        processes.append(ProcessPoolExecutor(1, initializer=_start_rank, initargs=(os.getpid(),), env=env))
+        processes.append(ProcessPoolExecutor(1, initializer=exit_with, initargs=(os.getpid(),), env=env))
     try:
         for finished in wait([process.submit(job) for process in processes], return_when=FIRST_EXCEPTION).done:
             finished.result()
@@ -74,9 +72,3 @@ def launch(job: Callable[[], object], ranks: int) -> None:
     finally:
         for process in processes:
             process.shutdown(kill_workers=True)
-
-
-def _start_rank(parent: int) -> None:
-    exit_with(parent)
-    # Loader workers start as they would in a plain process.
-    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn", force=True)

@@ -161,7 +161,7 @@ def test_a_run_with_a_step_limit_killed_on_two_ranks_goes_on_with_one(fit, setti
 
 def test_loader_workers_started_by_spawn_give_the_same_run(fit, settings, tmp_path):
     spawning = (
-        "import multiprocessing, sys; multiprocessing.set_start_method('spawn');"
+        "import sys; from actionfuse.datamodules import module; module.WORKER_START = 'spawn';"
         "from actionfuse.cli.main import main; sys.exit(main())"
     )
     result = python("-c", spawning, "train", *settings(tmp_path / "spawned", "data.workers=1"), cwd=tmp_path)
