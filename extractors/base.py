@@ -18,6 +18,7 @@ from actionfuse.datamodules.store import StoreSettings
 from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.files import naming_damage, read_arrays, value_digest, write_arrays
 from actionfuse.plumbing.plugins import Registry, code_digest
+from actionfuse.plumbing.streams import STREAMS
 
 FEATURES, LOGITS = "features.", "logits."
 Outputs = dict[str, np.ndarray]  # by "features.<block>" and "logits.<block>"
@@ -35,7 +36,7 @@ BUILT_IN = {
     "layout_steps": "layout_steps",
     "hf_steps": "hf_steps",
 }
-TAKEN_NAMES = ("rgb", "flow", "xclip", "dinov2", "siglip")
+TAKEN_NAMES = (*STREAMS, "xclip", "dinov2", "siglip")
 LONGEST_FILE_NAME = 120
 
 

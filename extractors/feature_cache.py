@@ -13,7 +13,7 @@ from actionfuse.plumbing.files import value_digest
 from actionfuse.plumbing.sealed import Entry
 from actionfuse.plumbing.sharing import Rank, share_out
 
-MOST_THREADS = 8
+MOST_THREADS = 12
 
 
 def rows_of(extractor: Extractor, recordings: Mapping[str, Recording], rank: Rank) -> tuple[Outputs, float]:

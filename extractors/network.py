@@ -14,8 +14,10 @@ import torch
 from actionfuse.backbones import Network, build_backbone, fast_dtype, for_inference
 from actionfuse.configs import InputError, ViewsConfig
 from actionfuse.datamodules.clips import Clip, ClipFormat, fixed_views, load_clip, view_layout
+from actionfuse.datamodules.isolation import Workers
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import Box
+from actionfuse.datamodules.view_loader import views_apart
 from actionfuse.extractors.base import FEATURES, LOGITS, Extractor, Outputs, file_name
 from actionfuse.extractors.weights import read_weights
 from actionfuse.plumbing.errors import as_input_error
@@ -84,6 +86,7 @@ class NetworkExtractor(Extractor):
         self.streams, self.views, self.dtype = dict(streams), views, dtype
         self.device = torch.device("cpu")
         self._turn: AbstractContextManager[Any] = threading.Lock()
+        self._loaders: Workers | None = None
 
     @property
     def blocks(self) -> list[str]:
@@ -108,6 +111,8 @@ class NetworkExtractor(Extractor):
 
     def clips(self, recording: Recording) -> Clip:
         """uint8 (views, T, C, H, W) per stream."""
+        if self._loaders and recording.folder:
+            return views_apart(self._loaders, recording, clip_format(self.network), self.views)
         return fixed_views(recording, clip_format(self.network), self.views)
 
     def covering_clips(self, recording: Recording) -> tuple[Iterable[tuple[np.ndarray, Clip]], Box]:
@@ -128,6 +133,15 @@ class NetworkExtractor(Extractor):
     @property
     def compute_type(self) -> torch.dtype:
         return getattr(torch, self.dtype) if self.dtype else fast_dtype(self.device)
+
+    @contextmanager
+    def shared_by(self, threads: int) -> Iterator[None]:
+        with super().shared_by(threads), Workers() as workers:
+            self._loaders = workers if threads > 1 and self.device.type != "cpu" else None
+            try:
+                yield
+            finally:
+                self._loaders = None
 
     @contextmanager
     def _a_core_each(self, threads: int) -> Iterator[None]:

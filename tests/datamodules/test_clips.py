@@ -7,10 +7,13 @@ from videos import number_of, numbered, sliding
 
 from actionfuse.configs import StageConfig, ViewsConfig
 from actionfuse.datamodules.clips import ClipFormat, fixed_views, load_clip, mirrored, random_clip
+from actionfuse.datamodules.encoding import write_video
+from actionfuse.datamodules.isolation import Workers
 from actionfuse.datamodules.module import TrainingLoader, TrainingOrder
 from actionfuse.datamodules.recording import Recording
 from actionfuse.datamodules.sampling import Box, fixed_positions, random_box, random_positions
 from actionfuse.datamodules.store import StoreSettings
+from actionfuse.datamodules.view_loader import views_apart
 
 FORM = ClipFormat(("rgb", "flow"), any_shape=True)
 WHOLE = Box(0, 0, 1, 1)
@@ -61,6 +64,15 @@ def test_no_motion_stays_no_motion_in_every_view(store):
     views = fixed_views(store(sliding([(0, 0)] * 12)), FORM, ViewsConfig(size=32, chunks=2, clips=1, flip=True))
     assert views["flow"].shape == (2, 2, 20, 32, 48)
     assert (views["flow"] == 128).all()
+
+
+def test_a_worker_process_gives_the_same_views(tmp_path):
+    write_video(tmp_path / "a.mp4", sliding([(t, 0) for t in range(12)]), 30)
+    video = Recording(tmp_path / "a.mp4", StoreSettings("pyav", 30, 48, 48, 1), folder=tmp_path, content="ab")
+    views = ViewsConfig(size=32, chunks=2, clips=2)
+    expected = fixed_views(video, FORM, views)
+    with Workers() as workers:
+        np.testing.assert_equal(views_apart(workers, video, FORM, views), expected)
 
 
 @pytest.mark.parametrize("flip", [True, False])
