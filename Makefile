@@ -22,20 +22,23 @@ benchmarks: .venv/.installed-dev
 	$(BIN)/pip install --quiet --upgrade --no-deps --target build/peers/mklpy MKLpy cvxopt
 	for script in flow trajectories loading networks mkl; do $(BIN)/python benchmarks/$$script.py || exit; done
 	for size in nystrom medium large; do $(BIN)/python benchmarks/mkl_scale.py $$size || exit; done
-	for job in demo phone growth classes; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
+	for job in demo phone classes; do $(BIN)/python benchmarks/jobs.py $$job || exit; done
 	rm -rf build/panel
 	$(BIN)/python benchmarks/panel.py build/panel
 	$(BIN)/python benchmarks/trust.py build/panel
 	$(BIN)/python benchmarks/serving.py build/panel/hmdb10
+	$(BIN)/python benchmarks/scale.py videos build/panel/hmdb10
+	$(BIN)/python benchmarks/scale.py sets
 	for job in suturing joined speed memory; do $(BIN)/python benchmarks/timelines.py $$job || exit; done
 	rm -rf build/benchmark-run
 	$(BIN)/python benchmarks/jobs.py hmdb10 recipe=cpu output_dir=build/benchmark-run
-	for job in commands sizes long; do $(BIN)/python benchmarks/jobs.py $$job build/benchmark-run || exit; done
+	$(BIN)/python benchmarks/jobs.py long build/benchmark-run
 	$(BIN)/python benchmarks/useless_blocks.py build/benchmark-run
 
 gpu-benchmarks: .venv/.installed-dev
 	$(BIN)/python benchmarks/networks.py
 	$(BIN)/python benchmarks/data_wait.py resnet t_resnet st_resnet st_multiplier
+	$(BIN)/python benchmarks/export.py
 
 # mypy and editors cannot follow setuptools' package-dir mapping.
 links:
@@ -43,7 +46,7 @@ links:
 	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/actionfuse/$$package; done
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] not in ((3, 11), (3, 12), (3, 13)) and "Choose Python 3.11, 3.12 or 3.13, as in: make train PYTHON=python3.12")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14) and "Choose Python 3.11 to 3.14, as in: make train PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml | $(BIN)/python

@@ -2,11 +2,8 @@
 
 python benchmarks/jobs.py demo            `make train` from a cold cache, with numba's cache cold too
 python benchmarks/jobs.py hmdb10 ARGS...  split 1 of hmdb10 from a cold cache, such as recipe=frozen
-python benchmarks/jobs.py commands RUN    help, a typo, predict, evaluate and refit, on a run from hmdb10
-python benchmarks/jobs.py sizes RUN       the Python API on small, large and long videos
 python benchmarks/jobs.py long RUN        labelling a 30-minute 1080p video, and caching it
 python benchmarks/jobs.py phone           a phone's folder beside as many seconds of hmdb10
-python benchmarks/jobs.py growth          40 videos beside 400
 python benchmarks/jobs.py classes         400 classes of 3 videos each
 """
 
@@ -16,7 +13,6 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
-from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -25,14 +21,13 @@ import av
 import cv2
 import numpy as np
 import psutil
-from measure import best_seconds, data_folder, hmdb10_settings, print_table
+from measure import data_folder, hmdb10_settings, print_table
 
 from actionfuse.datamodules import read_video
 from actionfuse.datamodules.catalog import find_videos
 from actionfuse.datamodules.decoding import decode, read_header
 
 HEADER = ["command", "seconds", "peak GB"]
-SIZES = [((160, 120), 30, 3), ((320, 240), 30, 3), ((320, 240), 30, 60), ((1080, 1920), 60, 20), ((3840, 2160), 30, 6)]
 ACTIONFUSE = [sys.executable, str(Path(sys.executable).with_name("actionfuse"))]
 
 
@@ -74,36 +69,6 @@ def demo(scratch: Path) -> None:
 
 def hmdb10(scratch: Path, *arguments: str) -> None:
     training(scratch, " ".join(arguments), *hmdb10_settings(), *arguments)
-
-
-def commands(scratch: Path, run: str) -> None:
-    originals = find_videos(data_folder() / "hmdb51_originals")
-    short = min(originals, key=lambda path: read_header(path).seconds)
-    table = write_table(scratch / "some.csv", hmdb10_clips()[::50])
-    rows = [
-        row("--help", "train", "--help"),
-        row("a misspelt key", "train", "trainer.max_epoch=1", status=1),
-        row(f"predict, a clip of {read_header(short).seconds:.1f} s", "predict", run, short),
-        row("predict --explain, the same", "predict", run, short, "--explain", "--output", scratch),
-        row("evaluate, 20 clips", "evaluate", run, table, "--cache", scratch / "cache"),
-        row("refit", "refit", run, "mkl.p=1.5", f"output_dir={scratch / 'refit'}"),
-        row("onnx", "onnx", run, scratch / "network.onnx"),
-    ]
-    print_table("Commands", HEADER, rows)
-
-
-def sizes(scratch: Path, run: str) -> None:
-    from actionfuse.recognizer import Recognizer
-
-    recognizer, rows = Recognizer.load(run), []
-    recognizer.predict(hmdb10_clips()[0])
-    for size, fps, seconds in SIZES:
-        enlarge(hmdb10_clips()[500], video := scratch / "video.mp4", size, fps=fps, seconds=seconds)
-        calls = {"predict": partial(recognizer.predict, video), "timeline": partial(recognizer.timeline, video)}
-        taken = best_seconds(calls, rounds=1).values()
-        rows.append([f"{size[0]}x{size[1]}", fps, seconds, *(f"{x:.1f} ({seconds / x:.1f}x)" for x in taken)])
-    header = ["frames", "frames/s", "plays, s", "predict, s", "timeline, s"]
-    print_table("With the model loaded; in brackets, how much faster than it plays", header, rows)
 
 
 def long(scratch: Path, run: str) -> None:
@@ -152,23 +117,6 @@ def phone(scratch: Path) -> None:
     )
 
 
-def growth(scratch: Path) -> None:
-    clips, rows = hmdb10_clips()[:400], []
-    for videos in (clips[::10], clips):
-        table, name = write_table(scratch / f"{len(videos)}.csv", videos), f"run{len(videos)}"
-        rows.append(
-            row(
-                f"{len(videos)} videos",
-                "train",
-                f"data.root={table}",
-                "recipe=cpu",
-                "train.epochs=1",
-                *cold(scratch, name),
-            )
-        )
-    print_table("recipe=cpu for one epoch, from a cold cache", HEADER, rows)
-
-
 def classes(scratch: Path) -> None:
     """Each clip is a class, and its thirds are the videos. The networks are small, so that all else stands out."""
     lines = ["path,label,split,start,end"]
@@ -204,7 +152,7 @@ def enlarge(source: Path, target: Path, size: tuple[int, int], *, fps: int, seco
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (demo, hmdb10, commands, sizes, long, phone, growth, classes)}
+    jobs = {job.__name__: job for job in (demo, hmdb10, long, phone, classes)}
     if len(sys.argv) < 2 or sys.argv[1] not in jobs:
         raise SystemExit(__doc__)
     with TemporaryDirectory() as folder:

@@ -8,9 +8,9 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from itertools import cycle, islice
 from pathlib import Path
@@ -34,6 +34,24 @@ Row = tuple[str, str, str]
 
 def started(*arguments: object, **options: object) -> psutil.Popen:
     return psutil.Popen([*ACTIONFUSE, *map(str, arguments)], stdout=subprocess.PIPE, **options)
+
+
+@contextmanager
+def serving(run: Path) -> Iterator[tuple[psutil.Popen, int]]:
+    with started("serve", run, "--port=0") as server:
+        try:
+            yield server, int(server.stdout.readline().rpartition(b":")[2])
+        finally:
+            server.terminate()
+
+
+def post(port: int, route: str, content: bytes) -> tuple[int, dict]:
+    head = b'--edge\r\nContent-Disposition: form-data; name="video"; filename="clip"\r\n\r\n'
+    with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
+        kind = {"Content-Type": "multipart/form-data; boundary=edge"}
+        connection.request("POST", route, head + content + b"\r\n--edge--\r\n", kind)
+        response = connection.getresponse()
+        return response.status, json.loads(response.read())
 
 
 def megabytes(process: psutil.Popen) -> float:
@@ -100,23 +118,14 @@ def uploads(run: Path, recognizer: Recognizer, videos: Sequence[Path], count: in
     expected = list(recognizer.predict_many(contents))
     direct = count / (time.perf_counter() - start)
 
-    def post(content: bytes) -> tuple[int, dict, float]:
-        head = b'--edge\r\nContent-Disposition: form-data; name="video"; filename="clip"\r\n\r\n'
-        with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as connection:
-            kind = {"Content-Type": "multipart/form-data; boundary=edge"}
-            connection.request("POST", "/predict", head + content + b"\r\n--edge--\r\n", kind)
-            response = connection.getresponse()
-            return response.status, json.loads(response.read()), megabytes(server)
+    def upload(content: bytes) -> tuple[int, dict, float]:
+        return *post(port, "/predict", content), megabytes(server)
 
-    with started("serve", run, "--port=0") as server, ThreadPoolExecutor(CLIENTS) as clients:
-        try:
-            port = int(server.stdout.readline().rpartition(b":")[2])
-            list(clients.map(post, warming))
-            start = time.perf_counter()
-            answers = list(clients.map(post, contents))
-            served = count / (time.perf_counter() - start)
-        finally:
-            server.terminate()
+    with serving(run) as (server, port), ThreadPoolExecutor(CLIENTS) as clients:
+        list(clients.map(upload, warming))
+        start = time.perf_counter()
+        answers = list(clients.map(upload, contents))
+        served = count / (time.perf_counter() - start)
     right = sum(
         status == 200 and all(abs(answer["probabilities"][name] - p) < 1e-3 for name, p in truth.probabilities.items())
         if isinstance(truth, Prediction)
