@@ -66,6 +66,12 @@ def test_only_the_last_layers_and_what_follows_them_are_trained(family, tmp_path
         trained(2)
 
 
+@pytest.mark.gpu
+def test_a_run_learns_on_a_gpu_in_bf16(tune):
+    run = tune("trainer.accelerator=cuda", "trainer.precision=bf16-mixed")
+    assert run.metrics["accuracy"]["rgb"]["softmax"] == 1
+
+
 def test_a_run_on_two_ranks_learns_keeps_published_names_and_predicts_without_the_folder(
     tune, actions, command, tmp_path
 ):

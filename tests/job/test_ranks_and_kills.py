@@ -66,9 +66,18 @@ def test_fewer_videos_than_ranks(fit, tmp_path):
     assert list(read_features(run.folder).ids) == ["rise/0.mp4", "sink/0.mp4"]
 
 
-@pytest.mark.parametrize("launcher", ["torchrun", "srun"])
-def test_two_nodes_finish_one_run(settings, notes, tmp_path, launcher):
-    port, job = free_port(), [TRAIN_PY, *settings(tmp_path / "run", PROBED, f"data.cache={tmp_path / 'cache'}")]
+ON_ONE_GPU = [
+    PROBED.replace("]", f",{PLUGIN.with_name('without_nccl.py')}]"),
+    *("trainer.accelerator=cuda", "trainer.precision=bf16-mixed", "trainer.sync_batchnorm=true"),
+]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "more"),
+    [("torchrun", [PROBED]), ("srun", [PROBED]), pytest.param("torchrun", ON_ONE_GPU, marks=pytest.mark.gpu)],
+)
+def test_two_nodes_finish_one_run(settings, notes, tmp_path, launcher, more):
+    port, job = free_port(), [TRAIN_PY, *settings(tmp_path / "run", *more, f"data.cache={tmp_path / 'cache'}")]
 
     def node(index):
         if launcher == "torchrun":
@@ -83,7 +92,8 @@ def test_two_nodes_finish_one_run(settings, notes, tmp_path, launcher):
         results = list(pool.map(node, (0, 1)))
     assert [result.returncode for result in results] == [0, 0], [result.stderr for result in results]
     assert ["Final accuracy" in result.stdout for result in results] == [True, False]
-    assert (weights_by_rank(notes()), notes()["cache"], notes()["export"]) == ([2], 2 * 22, 22)
+    in_workers = 3 if more == ON_ONE_GPU else 2  # a video's header, its parts, and for a GPU its views
+    assert (weights_by_rank(notes()), notes()["cache"], notes()["export"]) == ([2], in_workers * 22, 22)
 
 
 def test_a_slow_fusion_in_a_users_own_trainer_times_nobody_out(actions, tmp_path):

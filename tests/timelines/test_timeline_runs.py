@@ -233,12 +233,14 @@ def test_a_recipe_keeps_its_streams_and_takes_the_blocks_of_time_steps(tmp_path)
     assert with_task(replace(config, blocks=["speeds"])).blocks == ["speeds"]
 
 
-def test_a_backbone_is_fine_tuned_on_windows(marks, tmp_path):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_a_backbone_is_fine_tuned_on_windows(marks, tmp_path, device):
     used = first(3, marks)
     split = dict(zip(used, ("train", "val", "test"), strict=True))
-    run = fit(tmp_path, used, *TINY, "blocks=[flow]", "train.epochs=3", "train.stride=[2,4]", split=split)
+    more = ["blocks=[flow]", "train.epochs=3", "train.stride=[2,4]", f"trainer.accelerator={device}"]
+    run = fit(tmp_path, used, *TINY, *more, split=split)
     (epochs,) = json.loads(run.history_file.read_text()).values()
     assert epochs[-1]["flow_train_loss"] < epochs[0]["flow_train_loss"] and run.metrics["timeline"]["f1"]["25"] > 0.8
     (scored,) = json.loads(run.timelines_file.read_text())
-    segments = Recognizer.load(run.folder, plugins=[PLUGIN]).timeline(list(used)[-1])
+    segments = Recognizer.load(run.folder, plugins=[PLUGIN], device=device).timeline(list(used)[-1])
     assert [(s.label, s.start) for s in segments] == [(s["label"], s["start"]) for s in scored["predicted"]]
