@@ -1,13 +1,14 @@
 """Farnebäck's optical flow (2003), measured relative to a known camera motion.
 
-Planes carry a margin of RADIUS pixels, so that a filter along either axis is one loop over a flat array.
+Each step goes down the frame once, so that its rows are still in the cache when the next filter needs them.
 """
 
-import cv2
 import numpy as np
 
+from actionfuse.motion.camera import Homography, camera_step
 from actionfuse.motion.fields import median_flow, resize_flow
-from actionfuse.plumbing.compiled import compiled
+from actionfuse.motion.lanes import LANES, first_lane, floats, lane_numbers, load, maximum, minimum, store, where
+from actionfuse.plumbing.compiled import compiled, inlined
 
 RADIUS, SIGMA = 5, 1.5
 # From the finest level; the last entry serves all coarser ones. The fine levels start close to their answer.
@@ -15,130 +16,199 @@ ITERATIONS = (1, 1, 2)
 REGULARISER = 1e-3  # Where there is no texture, this pulls the flow towards the camera's.
 DAMPING = 0.005  # The same along a straight edge, as a share of the evidence across it.
 EDGE_TRUST = 0.2  # Gained with each pixel of distance from the frame's edge, up to 1.
+TERMS = 5  # of a polynomial: x, y, xx, yy and xy; and of the normal equations
+MARGIN = 2  # rows of zeros around the polynomials, into which a look-up may reach
+BAND, RING = 4, 16  # rows that are pooled together, and rows that are kept for it
 
 
 def _polynomial_taps() -> np.ndarray:
-    """The filters (3, taps) that fit the constant, linear and quadratic term under Gaussian weights."""
+    """The filters (3, taps) that fit the constant, linear and quadratic term under Gaussian weights, centre first."""
     x = np.arange(-RADIUS, RADIUS + 1)
     weights = np.exp(-0.5 * (x / SIGMA) ** 2)
     basis = np.stack([x**0, x, x**2 - np.average(x**2, weights=weights)])
-    return (basis * weights / (basis**2 @ weights)[:, None]).astype(np.float32)
+    return (basis * weights / (basis**2 @ weights)[:, None])[:, RADIUS:].astype(np.float32)
 
 
 TAPS = _polynomial_taps()
-# The powers of x and y in each fitted term.
-TERMS = ((1, 0), (0, 1), (2, 0), (0, 2), (1, 1))
 
 
+@compiled
 def expand(image: np.ndarray) -> np.ndarray:
-    """Fit a quadratic around each pixel of float32 (H, W): the coefficients of TERMS, (5, H, W) plus the margin."""
-    padded = cv2.copyMakeBorder(image, RADIUS, RADIUS, RADIUS, RADIUS, cv2.BORDER_REPLICATE)
-    columns = np.empty((len(TAPS), padded.size), np.float32)
-    for taps, out in zip(TAPS, columns, strict=True):
-        _correlate(padded.ravel(), taps, padded.shape[1], out)
-    terms = np.empty((len(TERMS), *padded.shape), np.float32)
-    for (x_power, y_power), out in zip(TERMS, terms, strict=True):
-        _correlate(columns[y_power], TAPS[x_power], 1, out.ravel())
+    """Fit a quadratic around each pixel of float32 (H, W): (H + 2 * MARGIN, TERMS, W in whole registers)."""
+    height, width = image.shape
+    stride = _whole(width)
+    terms = np.empty((height + 2 * MARGIN, TERMS, stride), np.float32)
+    for row in range(MARGIN):
+        for term in range(TERMS):
+            for x in range(0, stride, LANES):
+                store(terms, (row, term, x), 0)
+                store(terms, (height + MARGIN + row, term, x), 0)
+    columns = np.zeros((3, stride + 2 * LANES), np.float32)
+    for row in range(height):
+        for start in range(0, width, LANES):
+            x = min(start, width - LANES)
+            centre = load(image, (row, x))
+            level, slope, curve = centre * TAPS[0, 0], floats(0), centre * TAPS[2, 0]
+            for k in range(1, RADIUS + 1):
+                above, below = load(image, (max(row - k, 0), x)), load(image, (min(row + k, height - 1), x))
+                level += (below + above) * TAPS[0, k]
+                slope += (below - above) * TAPS[1, k]
+                curve += (below + above) * TAPS[2, k]
+            store(columns, (0, LANES + x), level)
+            store(columns, (1, LANES + x), slope)
+            store(columns, (2, LANES + x), curve)
+        for power in range(3):
+            store(columns, (power, 0), columns[power, LANES])
+            store(columns, (power, LANES + width), columns[power, LANES + width - 1])
+        y = row + MARGIN
+        for x in range(0, width, LANES):
+            slope, curve = _along(columns, 0, x, 1), _along(columns, 0, x, 2)
+            store(terms, (y, 0, x), slope)
+            store(terms, (y, 2, x), curve)
+        for x in range(0, width, LANES):
+            level, slope = _along(columns, 1, x, 0), _along(columns, 1, x, 1)
+            store(terms, (y, 1, x), level)
+            store(terms, (y, 4, x), slope)
+        for x in range(0, width, LANES):
+            store(terms, (y, 3, x), _along(columns, 2, x, 0))
     return terms
 
 
 def residual_flows(
-    previous: list[np.ndarray], following: list[np.ndarray], cameras: list[np.ndarray]
+    previous: list[np.ndarray], following: list[np.ndarray], cameras: list[Homography], shapes: list[tuple[int, ...]]
 ) -> list[np.ndarray]:
     """For each level of two expanded pyramids, finest first, the flow (2, H, W) that remains beyond the camera's."""
     flows: list[np.ndarray] = []
-    for level in reversed(range(len(cameras))):
-        before, after, camera = previous[level], following[level], cameras[level]
-        flow = resize_flow(flows[-1], *camera.shape[1:]) if flows else np.zeros_like(camera)
-        equations = np.empty_like(before)
+    for level, shape in reversed(list(enumerate(shapes))):
+        flow = resize_flow(flows[-1], *shape) if flows else np.zeros((2, *shape), np.float32)
         for _ in range(ITERATIONS[min(level, len(ITERATIONS) - 1)]):
-            _write_equations(before, after, camera, flow, equations)
-            _solve(equations, TAPS[0], flow)
+            _refine(previous[level], following[level], cameras[level], flow)
         flows.append(median_flow(flow))
     return flows[::-1]
 
 
 @compiled
-def _correlate(source: np.ndarray, taps: np.ndarray, stride: int, out: np.ndarray) -> None:
-    reach = RADIUS * stride
-    for i in range(reach):
-        out[i] = out[len(out) - 1 - i] = 0
-    weights = (taps[0], taps[1], taps[2], taps[3], taps[4], taps[5], taps[6], taps[7], taps[8], taps[9], taps[10])
-    for i in range(len(source) - 2 * reach):
-        total = np.float32(0)
-        for k in range(2 * RADIUS + 1):
-            total += weights[k] * source[np.uint64(i + k * stride)]
-        out[np.uint64(i + reach)] = total
-
-
-@compiled
-def _write_equations(
-    before: np.ndarray, after: np.ndarray, camera: np.ndarray, flow: np.ndarray, equations: np.ndarray
-) -> None:
-    """Each pixel asks that A flow = b. Write the normal equations: A'A (xx, xy, yy) and A'b (x, y)."""
+def _refine(before: np.ndarray, after: np.ndarray, camera: Homography, flow: np.ndarray) -> None:
+    """Pool each pixel's equations with its neighbours' and solve them, in place."""
     _, height, width = flow.shape
-    stride = width + 2 * RADIUS
-    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
-    right, bottom = np.float32(width - 1), np.float32(height - 1)
-    source = after.reshape(len(TERMS), -1)
-    index = np.empty(width, np.uint32)
-    across, down, trust = np.empty(width, np.float32), np.empty(width, np.float32), np.empty(width, np.float32)
-    moved = np.empty((len(TERMS), width), np.float32)
-    for plane in range(5):
-        for row in range(height + 2 * RADIUS):
-            for i in range(stride if row < RADIUS or row >= height + RADIUS else RADIUS):
-                equations[plane, row, i] = equations[plane, row, stride - 1 - i] = 0
-    for row in range(height):
-        # Three loops, so that the one which cannot be vectorised, the look-up, holds nothing else.
-        for i in range(width):
-            x0, y0 = np.float32(np.int32(i)), np.float32(row)
-            x = min(max(x0 + camera[0, row, i] + flow[0, row, i], zero), right)
-            y = min(max(y0 + camera[1, row, i] + flow[1, row, i], zero), bottom)
-            edge = min(min(x, x0), min(y, y0), right - max(x, x0), bottom - max(y, y0))
-            trust[i] = min(edge * np.float32(EDGE_TRUST), one)
-            across[i], down[i] = x - np.floor(x), y - np.floor(y)
-            index[i] = (np.int32(y) + RADIUS) * stride + np.int32(x) + RADIUS
-        for i in range(width):
-            a, c = np.uint64(index[i]), np.uint64(index[i] + stride)
-            b, d = a + np.uint64(1), c + np.uint64(1)
-            wd = across[i] * down[i]
-            wb, wc = across[i] - wd, down[i] - wd
-            wa = one - across[i] - wc
-            for term in range(len(TERMS)):
-                moved[term, i] = (
-                    wa * source[term, a] + wb * source[term, b] + wc * source[term, c] + wd * source[term, d]
+    stride = _whole(width)
+    equations = np.zeros((TERMS, stride + 2 * LANES), np.float32)
+    ring, pooled = np.zeros((RING, TERMS * stride), np.float32), np.empty((BAND, TERMS * stride), np.float32)
+    wanted = np.empty((3, stride), np.float32)
+    written = 0
+    for top in range(0, height, BAND):
+        while written < top + BAND + RADIUS:
+            if written < height:
+                _write_equations(before, after, camera, flow, written, wanted, equations)
+            for term in range(TERMS):
+                for x in range(0, width, LANES):
+                    along = _along(equations, term, x, 0) if written < height else floats(0)
+                    store(ring, (written % RING, term * stride + x), along)
+            written += 1
+        for i in range(0, TERMS * stride, LANES):
+            band = _down(ring, top, i), _down(ring, top + 1, i), _down(ring, top + 2, i), _down(ring, top + 3, i)
+            for row in range(BAND):
+                store(pooled, (row, i), band[row])
+        for row in range(min(BAND, height - top)):
+            for start in range(0, width, LANES):
+                x = min(start, width - LANES)
+                xx, xy, yy = (
+                    load(pooled, (row, x)),
+                    load(pooled, (row, stride + x)),
+                    load(pooled, (row, 2 * stride + x)),
                 )
-        for term in range(len(TERMS)):
-            sign = -one if term < 2 else one
-            for i in range(width):
-                moved[term, i] = (before[term, row + RADIUS, i + RADIUS] + sign * moved[term, i]) * half * trust[i]
-        for i in range(width):
-            xx, yy, xy = moved[2, i], moved[3, i], moved[4, i] * half
-            bx = moved[0, i] + xx * flow[0, row, i] + xy * flow[1, row, i]
-            by = moved[1, i] + xy * flow[0, row, i] + yy * flow[1, row, i]
-            equations[0, row + RADIUS, i + RADIUS] = xx * xx + xy * xy
-            equations[1, row + RADIUS, i + RADIUS] = xy * (xx + yy)
-            equations[2, row + RADIUS, i + RADIUS] = yy * yy + xy * xy
-            equations[3, row + RADIUS, i + RADIUS] = xx * bx + xy * by
-            equations[4, row + RADIUS, i + RADIUS] = xy * bx + yy * by
+                bx, by = load(pooled, (row, 3 * stride + x)), load(pooled, (row, 4 * stride + x))
+                damping = (xx + yy) * DAMPING
+                xx, yy = xx + damping, yy + damping
+                inverse = 1 / (xx * yy - xy * xy + REGULARISER)
+                store(flow, (0, top + row, x), (yy * bx - xy * by) * inverse)
+                store(flow, (1, top + row, x), (xx * by - xy * bx) * inverse)
 
 
-@compiled
-def _solve(equations: np.ndarray, window: np.ndarray, flow: np.ndarray) -> None:
-    """Pool each pixel's equations with its neighbours', in place, and solve them."""
+@inlined
+def _write_equations(
+    before: np.ndarray,
+    after: np.ndarray,
+    camera: Homography,
+    flow: np.ndarray,
+    row: int,
+    wanted: np.ndarray,
+    equations: np.ndarray,
+) -> None:
+    """Each pixel asks that A flow = b. Write one row's normal equations: A'A (xx, xy, yy) and A'b (x, y)."""
     _, height, width = flow.shape
-    planes = equations.reshape(5, -1)
-    columns = np.empty(planes.shape[1], np.float32)
-    for plane in range(5):
-        _correlate(planes[plane], window, width + 2 * RADIUS, columns)
-        _correlate(columns, window, 1, planes[plane])
-    for row in range(height):
-        y = row + RADIUS
-        for i in range(width):
-            x = i + RADIUS
-            xx, xy, yy = equations[0, y, x], equations[1, y, x], equations[2, y, x]
-            bx, by = equations[3, y, x], equations[4, y, x]
-            damping = np.float32(DAMPING) * (xx + yy)
-            xx, yy = xx + damping, yy + damping
-            inverse = np.float32(1) / (xx * yy - xy * xy + np.float32(REGULARISER))
-            flow[0, row, i], flow[1, row, i] = (yy * bx - xy * by) * inverse, (xx * by - xy * bx) * inverse
+    y0 = floats(row)
+    for start in range(0, width, LANES):
+        x = min(start, width - LANES)
+        x0 = lane_numbers() + x
+        dx, dy = camera_step(camera, x0, y0)
+        dx, dy = dx + load(flow, (0, row, x)), dy + load(flow, (1, row, x))
+        x1, y1 = x0 + dx, y0 + dy
+        edge = minimum(
+            minimum(minimum(x0, x1), minimum(y0, y1)),
+            minimum(width - 1 - maximum(x0, x1), height - 1 - maximum(y0, y1)),
+        )
+        store(wanted, (0, x), dx)
+        store(wanted, (1, x), dy)
+        store(wanted, (2, x), maximum(minimum(edge * EDGE_TRUST, 1), 0))
+    for start in range(0, width, LANES):
+        x = min(start, width - LANES)
+        moved = _look_up(after, row, x, wanted)
+        half, y = load(wanted, (2, x)) * 0.5, row + MARGIN
+        u, v = load(flow, (0, row, x)), load(flow, (1, row, x))
+        xx, yy = (load(before, (y, 2, x)) + moved[2]) * half, (load(before, (y, 3, x)) + moved[3]) * half
+        xy = (load(before, (y, 4, x)) + moved[4]) * half * 0.5
+        bx = (load(before, (y, 0, x)) - moved[0]) * half + xx * u + xy * v
+        by = (load(before, (y, 1, x)) - moved[1]) * half + xy * u + yy * v
+        normal = xx * xx + xy * xy, xy * (xx + yy), yy * yy + xy * xy, xx * bx + xy * by, xy * bx + yy * by
+        for term in range(TERMS):
+            store(equations, (term, LANES + x), normal[term])
+
+
+@inlined
+def _look_up(terms: np.ndarray, row: int, x: int, wanted: np.ndarray) -> tuple:
+    dx, dy, waiting = load(wanted, (0, x)), load(wanted, (1, x)), load(wanted, (2, x))
+    a = b = c = d = e = floats(0)
+    for _ in range(LANES):
+        lane = first_lane(waiting > 0)
+        if lane == LANES:
+            break
+        right, down = np.rint(wanted[0, np.uint64(x + lane)]), np.rint(wanted[1, np.uint64(x + lane)])
+        u, v = dx - right, dy - down
+        near = maximum(abs(u), abs(v)) <= 1
+        served = where(near, floats(waiting > 0), 0)
+        waiting = where(near, 0, waiting)
+        across = maximum(0 - u, 0) * served, (1 - abs(u)) * served, maximum(u, 0) * served
+        upright = maximum(0 - v, 0), 1 - abs(v), maximum(v, 0)
+        for j in range(3):
+            for i in range(3):
+                y, column, weight = row + MARGIN + int(down) + j - 1, x + int(right) + i - 1, upright[j] * across[i]
+                a += weight * load(terms, (y, 0, column))
+                b += weight * load(terms, (y, 1, column))
+                c += weight * load(terms, (y, 2, column))
+                d += weight * load(terms, (y, 3, column))
+                e += weight * load(terms, (y, 4, column))
+    return a, b, c, d, e
+
+
+@inlined
+def _along(lines: np.ndarray, line: int, x: int, power: int) -> object:
+    """Filter a line that starts after a margin of LANES."""
+    result = load(lines, (line, LANES + x)) * TAPS[power, 0]
+    for k in range(1, RADIUS + 1):
+        left, right = load(lines, (line, LANES + x - k)), load(lines, (line, LANES + x + k))
+        result += (right - left if power == 1 else right + left) * TAPS[power, k]
+    return result
+
+
+@inlined
+def _down(ring: np.ndarray, row: int, i: int) -> object:
+    result = load(ring, (row & RING - 1, i)) * TAPS[0, 0]
+    for k in range(1, RADIUS + 1):
+        result += (load(ring, ((row - k) & RING - 1, i)) + load(ring, ((row + k) & RING - 1, i))) * TAPS[0, k]
+    return result
+
+
+@inlined
+def _whole(width: int) -> int:
+    return (width + LANES - 1) // LANES * LANES

@@ -1,149 +1,211 @@
-"""HOG, HOF and MBH histograms of square patches in one frame."""
+"""HOG, HOF and MBH histograms of square patches in one frame.
 
-from itertools import pairwise
+A pixel's eight directions fill one register. One row of an integral image of them moves down the frame, and each patch
+reads it at its three edges.
+"""
 
 import numpy as np
 
-from actionfuse.plumbing.compiled import compiled
+from actionfuse.motion.lanes import LANES, floats, integers, load, maximum, minimum, root, store, total, where
+from actionfuse.plumbing.compiled import compiled, inlined
 
 PATCH, CELL = 32, 16
-DIRECTIONS = 8
+DIRECTIONS = LANES
 STILL_FLOW = 0.4
 SMOOTHING = 0.05
-# A pixel's bins: HOG, HOF with its extra bin for no motion, MBHx and MBHy; padded to whole vector registers.
-FIRST_BINS = (0, 8, 17, 25, 33)
-STILL_BIN = 16
-BINS = 48
+HOG, HOF = 0, 1  # then MBHx and MBHy
+# A patch's values: for each type in turn, x cell, y cell and bin. HOF has a ninth bin for no motion.
+TYPE_STARTS, PATCH_VALUES = (0, 32, 68, 100), 132
 # Sums are integers, which may wrap around: a cell's total is exact, whichever other patches were asked for.
-UNIT, LARGEST_MAGNITUDE = 2**14, 500
-# A patch's values: for each type in turn, x cell, y cell and bin.
-TYPE_ENDS = tuple(4 * first for first in FIRST_BINS[1:])
-_LAYOUT = np.concatenate(
-    [
-        np.arange(4 * BINS, dtype=np.uint32).reshape(2, 2, BINS).swapaxes(0, 1)[..., a:b]
-        for a, b in pairwise(FIRST_BINS)
-    ],
-    axis=None,
-)
+UNIT, LARGEST_WEIGHT = 2**14, 510
+QUARTER = 128  # rows of VOTES for each quarter turn
 
 
-def patch_histograms(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The rooted, normalised histograms (n, 132) of the patches at `centres` (n, 2), shifted to lie in the frame."""
-    height, width = grey.shape
-    corners = np.rint(centres).astype(np.int64) - CELL
-    left, top = corners[:, 0].clip(0, width - PATCH), corners[:, 1].clip(0, height - PATCH)
-    edges = np.empty((len(centres), 3, 2 * BINS), np.uint32)
-    _sweep(grey.astype(np.float32), flow, left, top, np.argsort(top), edges)
-    histograms = np.empty((len(centres), TYPE_ENDS[-1]), np.float32)
-    _normalise(edges, _LAYOUT, histograms)
+def _vote_table() -> np.ndarray:
+    """For vectors around the diamond |x| + |y| = 1, from (0, -1) on: their length, shared between two directions."""
+    place = np.arange(4 * QUARTER + 1) / QUARTER
+    y = 1 - abs(place - 2)
+    x = np.sign(2 - place) * (1 - abs(y))
+    offsets = np.arctan2(y, x)[:, None] * DIRECTIONS / (2 * np.pi) - np.arange(DIRECTIONS)
+    distances = abs((offsets + DIRECTIONS / 2) % DIRECTIONS - DIRECTIONS / 2)
+    return (UNIT * np.hypot(x, y)[:, None] * np.maximum(1 - distances, 0)).astype(np.float32)
+
+
+VOTES = _vote_table()
+
+
+def patch_histograms(
+    greys: list[np.ndarray], flows: list[np.ndarray], levels: np.ndarray, centres: np.ndarray
+) -> np.ndarray:
+    """The rooted, normalised histograms (n, 132) of patches at `centres` (n, 2), shifted to lie in their levels."""
+    histograms = np.empty((len(centres), PATCH_VALUES), np.float32)
+    for level, (grey, flow) in enumerate(zip(greys, flows, strict=True)):
+        if len(rows := (levels == level).nonzero()[0]):
+            _describe(grey.astype(np.float32), flow, centres, rows, histograms)
     return histograms
 
 
 @compiled
-def _sweep(
-    grey: np.ndarray, flow: np.ndarray, left: np.ndarray, top: np.ndarray, order: np.ndarray, edges: np.ndarray
-) -> None:
-    """Go down the frame adding each pixel to its column's bins. A patch totals its two halves at its three edges.
-
-    Pixels outside all patches would cancel out, so a row is added only across the patches that cover it.
-    """
+def _describe(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     height, width = grey.shape
-    starts, stops = np.full(height + 1, width), np.full(height + 1, 0)
-    for patch in range(len(top)):
-        for n in range(PATCH):
-            y = np.uint64(top[patch] + n)
-            starts[y], stops[y] = min(starts[y], left[patch]), max(stops[y], left[patch] + PATCH)
-    columns = np.zeros(width * BINS, np.uint32)
-    vectors, votes = np.empty((2, width), np.float32), np.empty((4, width), np.uint32)
-    waiting = np.full(3, 0)
-    for row in range(height + 1):
-        for edge in range(3):
-            while waiting[edge] < len(order) and top[order[waiting[edge]]] + edge * CELL == row:
-                patch = order[waiting[edge]]
-                _total_halves(columns, left[patch], edges, patch, edge)
-                waiting[edge] += 1
-        if starts[row] >= stops[row]:
-            continue
-        for kind in range(4):
-            if kind == 1:
-                for i in range(width):
-                    vectors[0, i], vectors[1, i] = flow[0, row, i], flow[1, row, i]
+    left, order, firsts, blocks = _arrange(centres, rows, height, width)
+    room = width + 2 * LANES
+    integral, stills = np.empty((room, DIRECTIONS), np.int32), np.empty(room, np.float32)
+    edges, still_edges = np.empty((len(rows), 3, 2, DIRECTIONS), np.int32), np.empty((len(rows), 3, 2), np.float32)
+    vectors, weights, entries = np.zeros((2, room), np.float32), np.empty(room, np.float32), np.empty(room, np.int32)
+    for kind in range(len(TYPE_STARTS)):
+        for x in range(room):
+            store(integral, (x, 0), 0)
+            stills[x] = 0
+        image = grey if kind <= HOF else flow[kind - 2]
+        for row in range(height + 1):
+            for edge in range(3):
+                top = row - edge * CELL + PATCH
+                for patch in range(firsts[top], firsts[top + 1]):
+                    for half in range(2):
+                        x = left[np.uint64(patch)] + half * CELL
+                        store(edges, (patch, edge, half, 0), load(integral, (x + CELL, 0)) - load(integral, (x, 0)))
+                        if kind == HOF:
+                            still_edges[np.uint64(patch), edge, half] = total(
+                                load(stills, (x,)) + load(stills, (x + LANES,))
+                            )
+            if blocks[row, 0] < 0:
+                continue
+            if kind == HOF:
+                _copy_row(flow, row, vectors)
             else:
-                _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
-            _vote(vectors, FIRST_BINS[kind], kind == 1, votes)
-            for n in range(stops[row] - starts[row]):
-                x = np.uint64(starts[row] + n)
-                one, other = votes[0, x], votes[2, x]
-                columns[one], columns[other] = columns[one] + votes[1, x], columns[other] + votes[3, x]
+                _gradient(image, row, vectors)
+            _weigh(vectors, blocks, row, kind == HOF, weights, entries, stills)
+            _integrate(weights, entries, blocks, row, integral)
+        _normalise(edges, still_edges, kind, order, out)
 
 
 @compiled
-def _total_halves(columns: np.ndarray, left: int, edges: np.ndarray, patch: int, edge: int) -> None:
-    bins = edges.shape[2] // 2
-    for half in range(2):
-        first = (left + half * CELL) * BINS
-        for i in range(bins):
-            total = np.uint32(0)
-            for column in range(CELL):
-                total = np.uint32(total + columns[np.uint64(first + column * BINS + i)])
-            edges[patch, edge, np.uint64(half * BINS + i)] = total
+def _arrange(centres: np.ndarray, rows: np.ndarray, height: int, width: int) -> tuple[np.ndarray, ...]:
+    """Sort the patches by their top, and find the pixels that they cover; others would cancel out.
+
+    Returns:
+        Each patch's left edge and its entry of `rows`; the first patch of each top + PATCH; and for each row of
+        the frame the x of its covered registers, closed by -1.
+    """
+    count, across = len(rows), width // LANES + 1
+    corners, firsts = np.empty((count, 2), np.int64), np.zeros(height + PATCH + 3, np.int64)
+    changes = np.zeros((height + 1, across), np.int64)
+    for patch in range(count):
+        x = min(max(int(np.rint(centres[rows[patch], 0])) - CELL, 0), width - PATCH)
+        y = min(max(int(np.rint(centres[rows[patch], 1])) - CELL, 0), height - PATCH)
+        corners[patch, 0], corners[patch, 1] = x, y
+        firsts[y + PATCH + 2] += 1
+        for block in range(PATCH // LANES + 1):
+            changes[y, x // LANES + block] += 1
+            changes[y + PATCH, x // LANES + block] -= 1
+    for y in range(1, len(firsts)):
+        firsts[y] += firsts[y - 1]
+    left, order = np.empty(count, np.int64), np.empty(count, np.int64)
+    for patch in range(count):
+        y = corners[patch, 1] + PATCH + 1
+        left[firsts[y]], order[firsts[y]] = corners[patch, 0], rows[patch]
+        firsts[y] += 1
+    blocks, cover = np.empty((height + 1, across + 1), np.int64), np.zeros(across, np.int64)
+    for y in range(height + 1):
+        found = 0
+        for block in range(across):
+            cover[block] += changes[y, block]
+            blocks[y, np.uint64(found)] = block * LANES
+            found += cover[block] > 0
+        blocks[y, found] = -1
+    return left, order, firsts, blocks
 
 
-@compiled
+@inlined
+def _copy_row(flow: np.ndarray, row: int, out: np.ndarray) -> None:
+    width = flow.shape[2]
+    for start in range(0, width, LANES):
+        x = min(start, width - LANES)
+        store(out, (0, x), load(flow, (0, row, x)))
+        store(out, (1, x), load(flow, (1, row, x)))
+
+
+@inlined
 def _gradient(image: np.ndarray, row: int, out: np.ndarray) -> None:
     """Central differences along one row, and zero across the frame's edge."""
     height, width = image.shape
     reach = 1 if 0 < row < height - 1 else 0
+    for start in range(0, width, LANES):
+        x, inner = min(start, width - LANES), min(start, width - LANES - 2)
+        store(out, (0, inner + 1), load(image, (row, inner + 2)) - load(image, (row, inner)))
+        store(out, (1, x), load(image, (row + reach, x)) - load(image, (row - reach, x)))
     out[0, 0] = out[0, width - 1] = 0
-    for i in range(width - 2):
-        out[0, i + 1] = image[row, i + 2] - image[row, i]
-    for i in range(width):
-        out[1, i] = image[row + reach, i] - image[row - reach, i]
 
 
-@compiled
-def _vote(vectors: np.ndarray, first_bin: int, is_flow: bool, votes: np.ndarray) -> None:
-    """Share each vector's length between the two nearest directions. A pixel's votes: bin, weight, bin, weight."""
-    for i in range(vectors.shape[1]):
-        x, y = vectors[0, i], vectors[1, i]
-        length = min(np.sqrt(x * x + y * y), np.float32(LARGEST_MAGNITUDE))
-        angle = _eighths_of_turn(x, y)
-        still = is_flow & (length <= np.float32(STILL_FLOW))
-        share = np.float32(0) if still else angle - np.floor(angle)
-        weight = np.float32(UNIT) if still else length * np.float32(UNIT)
-        direction = np.int32(angle)
-        votes[0, i] = i * BINS + (STILL_BIN if still else first_bin + direction % DIRECTIONS)
-        votes[2, i] = i * BINS + first_bin + (direction + 1) % DIRECTIONS
-        votes[1, i], votes[3, i] = np.int32(weight - weight * share), np.int32(weight * share)
+@inlined
+def _weigh(
+    vectors: np.ndarray,
+    blocks: np.ndarray,
+    row: int,
+    is_flow: bool,
+    weights: np.ndarray,
+    entries: np.ndarray,
+    stills: np.ndarray,
+) -> None:
+    """Write each vector as a multiple of an entry of VOTES. Flow that is too slow counts in `stills` instead."""
+    for block in range(blocks.shape[1]):
+        x = blocks[row, block]
+        if x < 0:
+            break
+        dx, dy = load(vectors, (0, x)), load(vectors, (1, x))
+        weight = abs(dx) + abs(dy)
+        rise = dy * QUARTER / maximum(weight, 1e-20)
+        store(entries, (x,), integers(where(dx > 0, QUARTER + 0.5 + rise, 3 * QUARTER + 0.5 - rise)) * DIRECTIONS)
+        if is_flow:
+            still = dx * dx + dy * dy <= STILL_FLOW**2
+            store(stills, (x,), load(stills, (x,)) + floats(still))
+            weight = where(still, 0, weight)
+        store(weights, (x,), minimum(weight, LARGEST_WEIGHT))
 
 
-@compiled
-def _eighths_of_turn(x: np.float32, y: np.float32) -> np.float32:
-    """atan2(y, x) on a scale of 0 to 8, to within 0.1 degree, in a form that can be vectorised."""
-    slope = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + np.float32(1e-20))
-    angle = slope + slope * (np.float32(1) - slope) * (np.float32(0.3116) + np.float32(0.0844) * slope)
-    angle = np.float32(2) - angle if abs(y) > abs(x) else angle
-    angle = np.float32(4) - angle if x < 0 else angle
-    return np.float32(8) - angle if y < 0 else angle
+@inlined
+def _integrate(weights: np.ndarray, entries: np.ndarray, blocks: np.ndarray, row: int, integral: np.ndarray) -> None:
+    """Each column gains the votes of the pixels to its left."""
+    running = integers(0)
+    for block in range(blocks.shape[1]):
+        first = blocks[row, block]
+        if first < 0:
+            break
+        for lane in range(LANES):
+            x = np.uint64(first + lane)
+            store(integral, (x, 0), load(integral, (x, 0)) + running)
+            running += integers(load(VOTES, (0, entries[x])) * weights[x])
 
 
-@compiled
-def _normalise(edges: np.ndarray, layout: np.ndarray, histograms: np.ndarray) -> None:
+@inlined
+def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, rows: np.ndarray, out: np.ndarray) -> None:
     """A cell's sums are the difference between the edges above and below it."""
-    cells = np.empty(4 * BINS, np.float32)
+    bins, smoothing = DIRECTIONS + (kind == HOF), np.float32(SMOOTHING * UNIT)
     for patch in range(len(edges)):
-        for lower in range(2):
-            for i in range(edges.shape[2]):
-                sums = np.int32(edges[patch, lower + 1, i] - edges[patch, lower, i])
-                cells[np.uint64(lower * 2 * BINS + i)] = np.float32(sums) + np.float32(SMOOTHING * UNIT)
-        for kind in range(4):
-            start, stop = 4 * FIRST_BINS[kind], 4 * FIRST_BINS[kind + 1]
-            total = np.float32(0)
-            for n in range(stop - start):
-                total += cells[layout[np.uint64(start + n)]]
-            scale = np.float32(1) / total
-            for n in range(stop - start):
-                place = np.uint64(start + n)
-                histograms[patch, place] = cells[layout[place]] * scale
-        for i in range(histograms.shape[1]):
-            histograms[patch, i] = np.sqrt(histograms[patch, i])
+        cells = (
+            _cell(edges, patch, 0, 0),
+            _cell(edges, patch, 0, 1),
+            _cell(edges, patch, 1, 0),
+            _cell(edges, patch, 1, 1),
+        )
+        whole = total(cells[0] + cells[1] + cells[2] + cells[3])
+        if kind == HOF:
+            count = (
+                still_edges[patch, 2, 0]
+                - still_edges[patch, 0, 0]
+                + (still_edges[patch, 2, 1] - still_edges[patch, 0, 1])
+            )
+            whole += np.float32(UNIT) * count + np.float32(4) * smoothing
+        scale, row = np.float32(1) / whole, np.uint64(rows[patch])
+        for cell in range(4):
+            first = TYPE_STARTS[kind] + cell * bins
+            store(out, (row, first), root(cells[cell] * scale))
+            if kind == HOF:
+                count = still_edges[patch, cell % 2 + 1, cell // 2] - still_edges[patch, cell % 2, cell // 2]
+                out[row, first + DIRECTIONS] = np.sqrt((np.float32(UNIT) * count + smoothing) * scale)
+
+
+@inlined
+def _cell(edges: np.ndarray, patch: int, x: int, y: int) -> object:
+    return floats(load(edges, (patch, y + 1, x, 0)) - load(edges, (patch, y, x, 0))) + SMOOTHING * UNIT

@@ -8,15 +8,20 @@ import numpy as np
 from actionfuse.motion.corners import trackable_texture
 from actionfuse.motion.farneback import expand
 from actionfuse.motion.histograms import PATCH
+from actionfuse.motion.matching import build_octaves
+from actionfuse.motion.shrinking import shrink
 
 MOST_LEVELS = 8
 
 
 @dataclass(frozen=True)
-class Level:
-    grey: np.ndarray
-    texture: np.ndarray  # Corner strength, and zero where it is too weak to track.
-    polynomials: np.ndarray
+class Pyramid:
+    """Each list has the finest level first."""
+
+    greys: list[np.ndarray]
+    textures: list[np.ndarray]  # Corner strength, and zero where it is too weak to track.
+    polynomials: list[np.ndarray]
+    octaves: list[np.ndarray]  # for matching the corners that give the camera's motion
 
 
 def level_scales(shape: tuple[int, ...]) -> list[float]:
@@ -24,14 +29,11 @@ def level_scales(shape: tuple[int, ...]) -> list[float]:
     return [scale for level in range(MOST_LEVELS) if min(shape) >= PATCH * (scale := 2 ** (level / 2))]
 
 
-def build_pyramid(frame: np.ndarray) -> list[Level]:
-    levels = []
-    grey, precise = frame, frame.astype(np.float32)
-    for scale in level_scales(frame.shape):
-        size = round(frame.shape[1] / scale), round(frame.shape[0] / scale)
-        grey = cv2.resize(grey, size)
-        sigma = (scale - 1) / 2
-        taps = max(3, round(5 * sigma) | 1)
-        smooth = cv2.resize(cv2.GaussianBlur(precise, (taps, taps), sigma), size)
-        levels.append(Level(grey, trackable_texture(grey), expand(smooth)))
-    return levels
+def build_pyramid(frame: np.ndarray) -> Pyramid:
+    """For a frame into which a patch fits."""
+    scales, greys = level_scales(frame.shape), [frame.copy()]
+    for scale in scales[1:]:
+        greys.append(cv2.resize(greys[-1], (round(frame.shape[1] / scale), round(frame.shape[0] / scale))))
+    precise = greys[0].astype(np.float32)
+    polynomials = [expand(shrink(precise, scale)) for scale in scales]
+    return Pyramid(greys, [trackable_texture(grey) for grey in greys], polynomials, build_octaves(greys[0]))

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from actionfuse.motion.camera import camera_flow, estimate_homography
+from actionfuse.motion.camera import estimate_homography, on_levels
 from actionfuse.motion.farneback import residual_flows
 from actionfuse.motion.frames import check_grey
-from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
-from actionfuse.motion.pyramid import Level, build_pyramid, level_scales
+from actionfuse.motion.histograms import PATCH_VALUES, TYPE_STARTS, patch_histograms
+from actionfuse.motion.pyramid import Pyramid, build_pyramid, level_scales
 from actionfuse.motion.reservoir import Reservoir
 from actionfuse.motion.tracks import LiveTracks, shows_action
 from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS, Trajectories
@@ -48,10 +48,10 @@ class _Cohort:
     def finish(self) -> Trajectories:
         count = len(self.keys)
         points, steps = self.paths[..., :2].swapaxes(0, 1), self.paths[1:, :, 2:].swapaxes(0, 1)
-        histograms = np.split(self.sums.swapaxes(0, 1), TYPE_ENDS[:-1], axis=-1)
+        histograms = np.split((self.sums / CELL_STEPS).swapaxes(0, 1), TYPE_STARTS[1:], axis=-1)
         return Trajectories(
             trajectory=steps.reshape(count, -1) / np.linalg.norm(steps, axis=-1).sum(1, keepdims=True),
-            **{name: h.reshape(count, -1) / CELL_STEPS for name, h in zip(HISTOGRAM_SIZES, histograms, strict=True)},
+            **{name: h.reshape(count, -1) for name, h in zip(HISTOGRAM_SIZES, histograms, strict=True)},
             points=points.copy(),
             last_frame=np.full(count, self.first_frame + STEPS, np.int32),
         )
@@ -73,7 +73,7 @@ class Tracker:
         self._frames = 0
         self._shape: tuple[int, ...] = ()
         self._scales = np.empty(0, np.float32)
-        self._pyramid: list[Level] = []
+        self._pyramid: Pyramid | None = None
         self._tracks: list[LiveTracks] = []
         self._steps: deque[_Step] = deque()
         self._cohorts: deque[_Cohort] = deque()
@@ -83,12 +83,16 @@ class Tracker:
         check_grey(grey_frame, "HW")
         if self._frames and grey_frame.shape != self._shape:
             raise ValueError(f"Frame {self._frames} has shape {grey_frame.shape}, but earlier ones had {self._shape}.")
-        pyramid = build_pyramid(grey_frame)
         if not self._frames:
             self._shape = grey_frame.shape
             self._scales = np.array(level_scales(self._shape), np.float32)
-            self._tracks = [LiveTracks(*level.grey.shape) for level in pyramid]
-        elif not self._pyramid:  # after a cut, the new frame takes the last one's place
+        if not len(self._scales):  # no patch fits
+            self._frames += 1
+            return
+        pyramid = build_pyramid(grey_frame)
+        if not self._frames:
+            self._tracks = [LiveTracks(*grey.shape) for grey in pyramid.greys]
+        elif self._pyramid is None:  # after a cut, the new frame takes the last one's place
             self._frames -= 1
         else:
             self._track(self._pyramid, pyramid)
@@ -99,7 +103,7 @@ class Tracker:
 
     def cut(self) -> None:
         """Let the live tracks go on from the next frame, without following the jump to it."""
-        self._pyramid = []
+        self._pyramid = None
 
     def result(self) -> Trajectories:
         """The trajectories that have ended so far. More frames may be pushed afterwards."""
@@ -107,16 +111,14 @@ class Tracker:
             self._describe(step)
         return self._reservoir.sample()
 
-    def _track(self, previous: list[Level], following: list[Level]) -> None:
-        homography = estimate_homography(previous[0].grey, following[0].grey, previous[0].texture)
-        cameras = [camera_flow(homography, self._shape, level.grey.shape) for level in previous]
-        flows = residual_flows(
-            [level.polynomials for level in previous], [level.polynomials for level in following], cameras
-        )
-        self._steps.append(_Step(self._frames - 1, [level.grey for level in previous], flows))
+    def _track(self, previous: Pyramid, following: Pyramid) -> None:
+        shapes = [grey.shape for grey in previous.greys]
+        cameras = on_levels(estimate_homography(previous.octaves, following.octaves, previous.textures[0]), shapes)
+        flows = residual_flows(previous.polynomials, following.polynomials, cameras, shapes)
+        self._steps.append(_Step(self._frames - 1, previous.greys, flows))
         finished = [
-            tracks.advance(level.texture, camera, flow)
-            for tracks, level, camera, flow in zip(self._tracks, previous, cameras, flows, strict=True)
+            tracks.advance(texture, camera, flow)
+            for tracks, texture, camera, flow in zip(self._tracks, previous.textures, cameras, flows, strict=True)
         ]
         levels = np.repeat(np.arange(len(finished)), [paths.shape[1] for paths in finished])
         paths = np.concatenate([paths * scale for paths, scale in zip(finished, self._scales, strict=True)], axis=1)
@@ -124,7 +126,7 @@ class Tracker:
         hopeful, keys = self._reservoir.draw_keys(len(accepted))
         if len(keys):
             kept = accepted[hopeful]
-            sums = np.zeros((TIME_CELLS, len(kept), TYPE_ENDS[-1]), np.float32)
+            sums = np.zeros((TIME_CELLS, len(kept), PATCH_VALUES), np.float32)
             self._cohorts.append(_Cohort(self._frames - STEPS, keys, levels[kept], paths[:, kept], sums))
 
     def _describe(self, step: _Step) -> None:
@@ -134,10 +136,7 @@ class Tracker:
             return
         levels = np.concatenate([cohort.levels for cohort, _ in cohorts])
         centres = np.concatenate([cohort.paths[age, :, :2] for cohort, age in cohorts]) / self._scales[levels, None]
-        histograms = np.empty((len(levels), TYPE_ENDS[-1]), np.float32)
-        for level, (grey, flow) in enumerate(zip(step.greys, step.flows, strict=True)):
-            if len(rows := np.flatnonzero(levels == level)):
-                histograms[rows] = patch_histograms(grey, flow, centres[rows])
+        histograms = patch_histograms(step.greys, step.flows, levels, centres)
         start = 0
         for cohort, age in cohorts:
             cohort.sums[age // CELL_STEPS] += histograms[start : start + len(cohort.keys)]

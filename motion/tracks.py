@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from actionfuse.motion.camera import Homography, camera_step
 from actionfuse.motion.trajectories import STEPS
 from actionfuse.plumbing.compiled import compiled
 
@@ -22,7 +23,7 @@ class LiveTracks:
         self._counts = np.zeros(STEPS, np.int64)
         self._step = 0
 
-    def advance(self, texture: np.ndarray, camera: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    def advance(self, texture: np.ndarray, camera: Homography, flow: np.ndarray) -> np.ndarray:
         """Start tracks in the free textured cells, move all tracks, and return finished paths: (STEPS + 1, n, 4)."""
         newest, oldest = self._step % STEPS, (self._step + 1) % STEPS
         self._counts[newest] = _start(texture, self._taken, self._paths[newest, 0])
@@ -31,14 +32,27 @@ class LiveTracks:
         return self._paths[oldest, :, : self._counts[oldest]].copy()
 
 
+@compiled
 def shows_action(paths: np.ndarray) -> np.ndarray:
     """Which of the full-size paths (STEPS + 1, n, 4) are not static, erratic, one jump or the camera's own motion."""
-    x, y, dx, dy = np.moveaxis(paths, -1, 0)
-    spread = np.maximum(x.std(0), y.std(0))
-    steps = np.sqrt(np.diff(x, axis=0) ** 2 + np.diff(y, axis=0) ** 2)
-    jumps = steps.max(0) > np.maximum(JUMP, JUMP_SHARE * steps.sum(0))
-    beyond_camera = (dx**2 + dy**2).max(0) > CAMERA_STEP**2
-    return (spread >= STATIC_SPREAD) & (spread <= ERRATIC_SPREAD) & ~jumps & beyond_camera
+    kept = np.zeros(paths.shape[1], np.bool_)
+    for track in range(len(kept)):
+        mean_x = mean_y = beyond_camera = 0.0
+        for point in range(STEPS + 1):
+            mean_x += paths[point, track, 0] / (STEPS + 1)
+            mean_y += paths[point, track, 1] / (STEPS + 1)
+            beyond_camera = max(beyond_camera, paths[point, track, 2] ** 2 + paths[point, track, 3] ** 2)
+        if beyond_camera <= CAMERA_STEP**2:
+            continue
+        squares_x = squares_y = length = longest = 0.0
+        for point in range(STEPS + 1):
+            x, y, last = paths[point, track, 0], paths[point, track, 1], max(point - 1, 0)
+            squares_x, squares_y = squares_x + (x - mean_x) ** 2, squares_y + (y - mean_y) ** 2
+            step = np.sqrt((x - paths[last, track, 0]) ** 2 + (y - paths[last, track, 1]) ** 2)
+            length, longest = length + step, max(longest, step)
+        spread = np.sqrt(max(squares_x, squares_y) / (STEPS + 1))
+        kept[track] = STATIC_SPREAD <= spread <= ERRATIC_SPREAD and longest <= max(JUMP, JUMP_SHARE * length)
+    return kept
 
 
 @compiled
@@ -56,24 +70,28 @@ def _start(texture: np.ndarray, taken: np.ndarray, starts: np.ndarray) -> int:
 
 @compiled
 def _move(
-    paths: np.ndarray, counts: np.ndarray, newest: int, camera: np.ndarray, flow: np.ndarray, taken: np.ndarray
+    paths: np.ndarray, counts: np.ndarray, newest: int, camera: Homography, flow: np.ndarray, taken: np.ndarray
 ) -> None:
     """Take one step, drop the tracks that leave the frame, and mark the cells of those that go on."""
     _, height, width = flow.shape
+    half, right, bottom = np.float32(0.5), np.float32(width), np.float32(height)
     for age in range(STEPS):
         cohort = (newest - age) % STEPS
         path = paths[cohort]
-        for track in range(counts[cohort] - 1, -1, -1):
+        for place in range(counts[cohort] - 1, -1, -1):
+            # Unsigned indices spare numba's test for negative ones.
+            track = np.uint64(place)
             x, y = path[age, track, 0], path[age, track, 1]
-            column, row = min(int(x + 0.5), width - 1), min(int(y + 0.5), height - 1)
-            dx, dy = flow[0, row, column], flow[1, row, column]
-            x, y = x + dx + camera[0, row, column], y + dy + camera[1, row, column]
-            if 0 < x < width and 0 < y < height:
+            column, row = min(int(x + half), width - 1), min(int(y + half), height - 1)
+            dx, dy = flow[0, np.uint64(row), np.uint64(column)], flow[1, np.uint64(row), np.uint64(column)]
+            camera_x, camera_y = camera_step(camera, np.float32(column), np.float32(row))
+            x, y = x + dx + camera_x, y + dy + camera_y
+            if 0 < x < right and 0 < y < bottom:
                 path[age + 1, track, 0], path[age + 1, track, 1] = x, y
                 path[age + 1, track, 2], path[age + 1, track, 3] = dx, dy
-                column, row = int(x) // SPACING, int(y) // SPACING
-                if age < STEPS - 1 and row < taken.shape[0] and column < taken.shape[1]:
-                    taken[row, column] = True
+                across, down = np.uint32(x) // np.uint32(SPACING), np.uint32(y) // np.uint32(SPACING)
+                if age < STEPS - 1 and down < taken.shape[0] and across < taken.shape[1]:
+                    taken[down, across] = True
             else:
                 counts[cohort] -= 1
                 for point in range(age + 2):

@@ -15,3 +15,9 @@ def compiled(function: Callable[..., Any], fastmath: bool | set[str] = True) -> 
         return jit(cache=True)(function)
     except RuntimeError:  # a read-only install and no home, as under `docker run --user`
         return jit()(function)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of compiled functions that Python never calls. It is kept on disk with them."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return njit(_nrt=False, forceinline=True, fastmath=True, error_model="numpy", **wrappers)(function)

@@ -148,7 +148,7 @@ def test_histograms_equal_their_definition(scenes):
                 bins[int(angle // 1 + 1) % 8] += length * (angle % 1)
         return np.sqrt(cells / cells.sum()).ravel()
 
-    found = patch_histograms(grey, flow, np.array([[69, 49], [0, 0], [30.4, 24.6]]))
+    found = patch_histograms([grey], [flow], np.zeros(3), np.float32([[69, 49], [0, 0], [30.4, 24.6]]))
     fields = [gradient(grey), flow, gradient(flow[0]), gradient(flow[1])]
     for values, corner in zip(found, [(38, 18), (0, 0), (14, 9)], strict=True):
         expected = np.concatenate([histogram(*field, *corner, field is flow) for field in fields])
