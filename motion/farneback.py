@@ -6,8 +6,20 @@ Each step goes down the frame once, so that its rows are still in the cache when
 import numpy as np
 
 from actionfuse.motion.camera import Homography, camera_step
-from actionfuse.motion.fields import median_flow, resize_flow
-from actionfuse.motion.lanes import LANES, first_lane, floats, lane_numbers, load, maximum, minimum, store, where
+from actionfuse.motion.fields import median_flow
+from actionfuse.motion.resampling import enlarge_flow
+from actionfuse.motion.lanes import (
+    LANES,
+    first_lane,
+    floats,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    prefetch,
+    store,
+    where,
+)
 from actionfuse.plumbing.compiled import compiled, inlined
 
 RADIUS, SIGMA = 5, 1.5
@@ -54,6 +66,8 @@ def expand(image: np.ndarray) -> np.ndarray:
                 level += (below + above) * TAPS[0, k]
                 slope += (below - above) * TAPS[1, k]
                 curve += (below + above) * TAPS[2, k]
+            for term in range(TERMS):
+                prefetch(terms, (row + MARGIN + 1, term, x))
             store(columns, (0, LANES + x), level)
             store(columns, (1, LANES + x), slope)
             store(columns, (2, LANES + x), curve)
@@ -80,7 +94,7 @@ def residual_flows(
     """For each level of two expanded pyramids, finest first, the flow (2, H, W) that remains beyond the camera's."""
     flows: list[np.ndarray] = []
     for level, shape in reversed(list(enumerate(shapes))):
-        flow = resize_flow(flows[-1], *shape) if flows else np.zeros((2, *shape), np.float32)
+        flow = enlarge_flow(flows[-1], shape) if flows else np.zeros((2, *shape), np.float32)
         for _ in range(ITERATIONS[min(level, len(ITERATIONS) - 1)]):
             _refine(previous[level], following[level], cameras[level], flow)
         flows.append(median_flow(flow))
@@ -103,6 +117,8 @@ def _refine(before: np.ndarray, after: np.ndarray, camera: Homography, flow: np.
             for term in range(TERMS):
                 for x in range(0, width, LANES):
                     along = _along(equations, term, x, 0) if written < height else floats(0)
+                    prefetch(before, (written + MARGIN + 1, term, x))
+                    prefetch(after, (written + MARGIN + 4, term, x))
                     store(ring, (written % RING, term * stride + x), along)
             written += 1
         for i in range(0, TERMS * stride, LANES):

@@ -4,9 +4,12 @@ A pixel's eight directions fill one register. One row of an integral image of th
 reads it at its three edges.
 """
 
+from itertools import accumulate
+
 import numpy as np
 
 from actionfuse.motion.lanes import LANES, floats, integers, load, maximum, minimum, root, store, total, where
+from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS
 from actionfuse.plumbing.compiled import compiled, inlined
 
 PATCH, CELL = 32, 16
@@ -14,8 +17,10 @@ DIRECTIONS = LANES
 STILL_FLOW = 0.4
 SMOOTHING = 0.05
 HOG, HOF = 0, 1  # then MBHx and MBHy
-# A patch's values: for each type in turn, x cell, y cell and bin. HOF has a ninth bin for no motion.
-TYPE_STARTS, PATCH_VALUES = (0, 32, 68, 100), 132
+CELL_STEPS = STEPS // TIME_CELLS
+# A track's values: for each type in turn, time cell, x cell, y cell and bin. HOF has a ninth bin for no motion.
+TYPE_STARTS = (0, *accumulate(HISTOGRAM_SIZES.values()))
+TRACK_VALUES = TYPE_STARTS[-1]
 # Sums are integers, which may wrap around: a cell's total is exact, whichever other patches were asked for.
 UNIT, LARGEST_WEIGHT = 2**14, 510
 QUARTER = 128  # rows of VOTES for each quarter turn
@@ -34,36 +39,44 @@ def _vote_table() -> np.ndarray:
 VOTES = _vote_table()
 
 
-def patch_histograms(
-    greys: list[np.ndarray], flows: list[np.ndarray], levels: np.ndarray, centres: np.ndarray
-) -> np.ndarray:
-    """The rooted, normalised histograms (n, 132) of patches at `centres` (n, 2), shifted to lie in their levels."""
-    histograms = np.empty((len(centres), PATCH_VALUES), np.float32)
+def add_histograms(greys: list[np.ndarray], flows: list[np.ndarray], patches: np.ndarray, sums: np.ndarray) -> None:
+    """Add each patch's rooted, normalised histograms to the mean of a time cell in `sums` (tracks, TRACK_VALUES).
+
+    `patches` is int32 (n, 5): the centre's x and y, the level, the track and the time cell. They are shifted to lie
+    in their level's frame.
+    """
     for level, (grey, flow) in enumerate(zip(greys, flows, strict=True)):
-        if len(rows := (levels == level).nonzero()[0]):
-            _describe(grey.astype(np.float32), flow, centres, rows, histograms)
-    return histograms
+        if len(chosen := patches.compress(patches[:, 2] == level, 0)):
+            _describe(grey, flow, *_arrange(chosen, *grey.shape), sums)
+
+
+def split_types(sums: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: sums[:, TYPE_STARTS[k] : TYPE_STARTS[k + 1]] for k, name in enumerate(HISTOGRAM_SIZES)}
 
 
 @compiled
-def _describe(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+def _describe(
+    grey: np.ndarray, flow: np.ndarray, patches: np.ndarray, firsts: np.ndarray, blocks: np.ndarray, sums: np.ndarray
+) -> None:
     height, width = grey.shape
-    left, order, firsts, blocks = _arrange(centres, rows, height, width)
     room = width + 2 * LANES
     integral, stills = np.empty((room, DIRECTIONS), np.int32), np.empty(room, np.float32)
-    edges, still_edges = np.empty((len(rows), 3, 2, DIRECTIONS), np.int32), np.empty((len(rows), 3, 2), np.float32)
+    edges, still_edges = (
+        np.empty((len(patches), 3, 2, DIRECTIONS), np.int32),
+        np.empty((len(patches), 3, 2), np.float32),
+    )
     vectors, weights, entries = np.zeros((2, room), np.float32), np.empty(room, np.float32), np.empty(room, np.int32)
-    for kind in range(len(TYPE_STARTS)):
+    for kind in range(len(TYPE_STARTS) - 1):
         for x in range(room):
             store(integral, (x, 0), 0)
             stills[x] = 0
-        image = grey if kind <= HOF else flow[kind - 2]
+        component = flow[max(kind - 2, 0)]
         for row in range(height + 1):
             for edge in range(3):
                 top = row - edge * CELL + PATCH
                 for patch in range(firsts[top], firsts[top + 1]):
                     for half in range(2):
-                        x = left[np.uint64(patch)] + half * CELL
+                        x = patches[np.uint64(patch), 0] + half * CELL
                         store(edges, (patch, edge, half, 0), load(integral, (x + CELL, 0)) - load(integral, (x, 0)))
                         if kind == HOF:
                             still_edges[np.uint64(patch), edge, half] = total(
@@ -73,40 +86,40 @@ def _describe(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray, rows: np.
                 continue
             if kind == HOF:
                 _copy_row(flow, row, vectors)
+            elif kind == HOG:
+                _gradient(grey, row, vectors)
             else:
-                _gradient(image, row, vectors)
+                _gradient(component, row, vectors)
             _weigh(vectors, blocks, row, kind == HOF, weights, entries, stills)
             _integrate(weights, entries, blocks, row, integral)
-        _normalise(edges, still_edges, kind, order, out)
+        _normalise(edges, still_edges, kind, patches, sums)
 
 
 @compiled
-def _arrange(centres: np.ndarray, rows: np.ndarray, height: int, width: int) -> tuple[np.ndarray, ...]:
+def _arrange(patches: np.ndarray, height: int, width: int) -> tuple[np.ndarray, ...]:
     """Sort the patches by their top, and find the pixels that they cover; others would cancel out.
 
     Returns:
-        Each patch's left edge and its entry of `rows`; the first patch of each top + PATCH; and for each row of
-        the frame the x of its covered registers, closed by -1.
+        Each patch's left edge, track and time cell; for each top + PATCH, its first patch; and for each row of the
+        frame, the x of its covered registers, closed by -1.
     """
-    count, across = len(rows), width // LANES + 1
-    corners, firsts = np.empty((count, 2), np.int64), np.zeros(height + PATCH + 3, np.int64)
-    changes = np.zeros((height + 1, across), np.int64)
-    for patch in range(count):
-        x = min(max(int(np.rint(centres[rows[patch], 0])) - CELL, 0), width - PATCH)
-        y = min(max(int(np.rint(centres[rows[patch], 1])) - CELL, 0), height - PATCH)
-        corners[patch, 0], corners[patch, 1] = x, y
+    across = width // LANES + 1
+    firsts, changes = np.zeros(height + PATCH + 3, np.int64), np.zeros((height + 1, across), np.int32)
+    for patch in range(len(patches)):
+        x, y = _corner(patches, patch, height, width)
         firsts[y + PATCH + 2] += 1
         for block in range(PATCH // LANES + 1):
             changes[y, x // LANES + block] += 1
             changes[y + PATCH, x // LANES + block] -= 1
     for y in range(1, len(firsts)):
         firsts[y] += firsts[y - 1]
-    left, order = np.empty(count, np.int64), np.empty(count, np.int64)
-    for patch in range(count):
-        y = corners[patch, 1] + PATCH + 1
-        left[firsts[y]], order[firsts[y]] = corners[patch, 0], rows[patch]
-        firsts[y] += 1
-    blocks, cover = np.empty((height + 1, across + 1), np.int64), np.zeros(across, np.int64)
+    arranged = np.empty((len(patches), 3), np.int32)
+    for patch in range(len(patches)):
+        x, y = _corner(patches, patch, height, width)
+        place = firsts[y + PATCH + 1]
+        arranged[place, 0], arranged[place, 1], arranged[place, 2] = x, patches[patch, 3], patches[patch, 4]
+        firsts[y + PATCH + 1] += 1
+    blocks, cover = np.empty((height + 1, across + 1), np.int32), np.zeros(across, np.int64)
     for y in range(height + 1):
         found = 0
         for block in range(across):
@@ -114,7 +127,12 @@ def _arrange(centres: np.ndarray, rows: np.ndarray, height: int, width: int) -> 
             blocks[y, np.uint64(found)] = block * LANES
             found += cover[block] > 0
         blocks[y, found] = -1
-    return left, order, firsts, blocks
+    return arranged, firsts, blocks
+
+
+@inlined
+def _corner(patches: np.ndarray, patch: int, height: int, width: int) -> tuple[int, int]:
+    return max(min(patches[patch, 0] - CELL, width - PATCH), 0), max(min(patches[patch, 1] - CELL, height - PATCH), 0)
 
 
 @inlined
@@ -133,8 +151,8 @@ def _gradient(image: np.ndarray, row: int, out: np.ndarray) -> None:
     reach = 1 if 0 < row < height - 1 else 0
     for start in range(0, width, LANES):
         x, inner = min(start, width - LANES), min(start, width - LANES - 2)
-        store(out, (0, inner + 1), load(image, (row, inner + 2)) - load(image, (row, inner)))
-        store(out, (1, x), load(image, (row + reach, x)) - load(image, (row - reach, x)))
+        store(out, (0, inner + 1), floats(load(image, (row, inner + 2))) - load(image, (row, inner)))
+        store(out, (1, x), floats(load(image, (row + reach, x))) - load(image, (row - reach, x)))
     out[0, 0] = out[0, width - 1] = 0
 
 
@@ -179,7 +197,7 @@ def _integrate(weights: np.ndarray, entries: np.ndarray, blocks: np.ndarray, row
 
 
 @inlined
-def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, rows: np.ndarray, out: np.ndarray) -> None:
+def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, patches: np.ndarray, sums: np.ndarray) -> None:
     """A cell's sums are the difference between the edges above and below it."""
     bins, smoothing = DIRECTIONS + (kind == HOF), np.float32(SMOOTHING * UNIT)
     for patch in range(len(edges)):
@@ -197,13 +215,13 @@ def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, rows: np.n
                 + (still_edges[patch, 2, 1] - still_edges[patch, 0, 1])
             )
             whole += np.float32(UNIT) * count + np.float32(4) * smoothing
-        scale, row = np.float32(1) / whole, np.uint64(rows[patch])
+        scale, track = np.float32(1 / CELL_STEPS**2) / whole, np.uint64(patches[patch, 1])
         for cell in range(4):
-            first = TYPE_STARTS[kind] + cell * bins
-            store(out, (row, first), root(cells[cell] * scale))
+            first = TYPE_STARTS[kind] + (4 * patches[patch, 2] + cell) * bins
+            store(sums, (track, first), load(sums, (track, first)) + root(cells[cell] * scale))
             if kind == HOF:
                 count = still_edges[patch, cell % 2 + 1, cell // 2] - still_edges[patch, cell % 2, cell // 2]
-                out[row, first + DIRECTIONS] = np.sqrt((np.float32(UNIT) * count + smoothing) * scale)
+                sums[track, np.uint64(first + DIRECTIONS)] += np.sqrt((np.float32(UNIT) * count + smoothing) * scale)
 
 
 @inlined

@@ -43,7 +43,7 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes)
         return value
     if target == INTEGERS:
         return (builder.fptosi if source == FLOATS else builder.zext)(value, vector)
-    return (builder.sitofp if source == INTEGERS else builder.uitofp)(value, vector)
+    return builder.sitofp(_convert(context, builder, value, source, INTEGERS), vector)
 
 
 def _operation(
@@ -121,6 +121,19 @@ def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(vector, _address(context, builder, signature, values), align=1)
 
     return types.void(array, index, lanes), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to bring this place into the cache. It may lie outside the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointer = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        arguments = [pointer, *map(cgutils.int32_t, (0, 2, 1))]  # for reading, into the second level, as data
+        kind = ir.FunctionType(ir.VoidType(), [each.type for each in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"), arguments)
+
+    return types.void(array, index), emit
 
 
 @intrinsic

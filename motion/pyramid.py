@@ -9,7 +9,7 @@ from actionfuse.motion.corners import trackable_texture
 from actionfuse.motion.farneback import expand
 from actionfuse.motion.histograms import PATCH
 from actionfuse.motion.matching import build_octaves
-from actionfuse.motion.shrinking import shrink
+from actionfuse.motion.resampling import shrink
 
 MOST_LEVELS = 8
 
@@ -35,5 +35,5 @@ def build_pyramid(frame: np.ndarray) -> Pyramid:
     for scale in scales[1:]:
         greys.append(cv2.resize(greys[-1], (round(frame.shape[1] / scale), round(frame.shape[0] / scale))))
     precise = greys[0].astype(np.float32)
-    polynomials = [expand(shrink(precise, scale)) for scale in scales]
+    polynomials = [expand(shrink(precise, scale, grey.shape)) for scale, grey in zip(scales, greys, strict=True)]
     return Pyramid(greys, [trackable_texture(grey) for grey in greys], polynomials, build_octaves(greys[0]))

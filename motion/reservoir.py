@@ -44,6 +44,6 @@ class Reservoir:
         """The sample so far. Everything outside it is let go."""
         keys = np.concatenate(self._keys)
         chosen = np.argsort(keys)[: self._limit]
-        sample = Trajectories.concatenate(self._parts)[chosen]
+        sample = Trajectories.pick(self._parts, chosen)
         self._keys, self._parts, self._held = [keys[chosen]], [sample], len(sample)
         return sample

@@ -1,20 +1,17 @@
 """Improved dense trajectories (Wang and Schmid 2013), one frame at a time."""
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
 from actionfuse.motion.camera import estimate_homography, on_levels
 from actionfuse.motion.farneback import residual_flows
 from actionfuse.motion.frames import check_grey
-from actionfuse.motion.histograms import PATCH_VALUES, TYPE_STARTS, patch_histograms
+from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.pyramid import Pyramid, build_pyramid, level_scales
 from actionfuse.motion.reservoir import Reservoir
 from actionfuse.motion.tracks import LiveTracks, shows_action
-from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS, Trajectories
-
-CELL_STEPS = STEPS // TIME_CELLS
+from actionfuse.motion.trajectories import STEPS, Trajectories
 
 
 def dense_trajectories(grey: np.ndarray) -> Trajectories:
@@ -24,37 +21,6 @@ def dense_trajectories(grey: np.ndarray) -> Trajectories:
     for frame in grey:
         tracker.push(frame)
     return tracker.result()
-
-
-@dataclass(frozen=True)
-class _Step:
-    """From one frame to the next: on each level, the earlier frame and the flow less the camera's."""
-
-    frame: int
-    greys: list[np.ndarray]
-    flows: list[np.ndarray]
-
-
-@dataclass(frozen=True)
-class _Cohort:
-    """Accepted tracks that started in the same frame and are waiting for their histograms."""
-
-    first_frame: int
-    keys: np.ndarray
-    levels: np.ndarray
-    paths: np.ndarray  # (STEPS + 1, n, 4), in full-size pixels
-    sums: np.ndarray  # (TIME_CELLS, n, values of a patch)
-
-    def finish(self) -> Trajectories:
-        count = len(self.keys)
-        points, steps = self.paths[..., :2].swapaxes(0, 1), self.paths[1:, :, 2:].swapaxes(0, 1)
-        histograms = np.split((self.sums / CELL_STEPS).swapaxes(0, 1), TYPE_STARTS[1:], axis=-1)
-        return Trajectories(
-            trajectory=steps.reshape(count, -1) / np.linalg.norm(steps, axis=-1).sum(1, keepdims=True),
-            **{name: h.reshape(count, -1) for name, h in zip(HISTOGRAM_SIZES, histograms, strict=True)},
-            points=points.copy(),
-            last_frame=np.full(count, self.first_frame + STEPS, np.int32),
-        )
 
 
 class Tracker:
@@ -75,8 +41,8 @@ class Tracker:
         self._scales = np.empty(0, np.float32)
         self._pyramid: Pyramid | None = None
         self._tracks: list[LiveTracks] = []
-        self._steps: deque[_Step] = deque()
-        self._cohorts: deque[_Cohort] = deque()
+        self._steps: deque[Step] = deque()
+        self._cohorts = Cohorts()
 
     def push(self, grey_frame: np.ndarray) -> None:
         """Take the video's next frame, uint8 (H, W)."""
@@ -115,7 +81,7 @@ class Tracker:
         shapes = [grey.shape for grey in previous.greys]
         cameras = on_levels(estimate_homography(previous.octaves, following.octaves, previous.textures[0]), shapes)
         flows = residual_flows(previous.polynomials, following.polynomials, cameras, shapes)
-        self._steps.append(_Step(self._frames - 1, previous.greys, flows))
+        self._steps.append(Step(self._frames - 1, previous.greys, flows))
         finished = [
             tracks.advance(texture, camera, flow)
             for tracks, texture, camera, flow in zip(self._tracks, previous.textures, cameras, flows, strict=True)
@@ -126,20 +92,8 @@ class Tracker:
         hopeful, keys = self._reservoir.draw_keys(len(accepted))
         if len(keys):
             kept = accepted[hopeful]
-            sums = np.zeros((TIME_CELLS, len(kept), PATCH_VALUES), np.float32)
-            self._cohorts.append(_Cohort(self._frames - STEPS, keys, levels[kept], paths[:, kept], sums))
+            self._cohorts.add(self._frames - STEPS, keys, paths.take(kept, 1), levels[kept], self._scales[levels[kept]])
 
-    def _describe(self, step: _Step) -> None:
-        """Add one step's histograms to the cohorts that took it, and hand on the cohort that it completes."""
-        cohorts = [(cohort, age) for cohort in self._cohorts if (age := step.frame - cohort.first_frame) >= 0]
-        if not cohorts:
-            return
-        levels = np.concatenate([cohort.levels for cohort, _ in cohorts])
-        centres = np.concatenate([cohort.paths[age, :, :2] for cohort, age in cohorts]) / self._scales[levels, None]
-        histograms = patch_histograms(step.greys, step.flows, levels, centres)
-        start = 0
-        for cohort, age in cohorts:
-            cohort.sums[age // CELL_STEPS] += histograms[start : start + len(cohort.keys)]
-            start += len(cohort.keys)
-            if age == STEPS - 1:
-                self._reservoir.add(cohort.keys, self._cohorts.popleft().finish())
+    def _describe(self, step: Step) -> None:
+        if finished := self._cohorts.describe(step):
+            self._reservoir.add(*finished)

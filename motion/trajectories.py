@@ -12,6 +12,11 @@ DESCRIPTOR_SIZES = {"trajectory": 2 * STEPS, **HISTOGRAM_SIZES}
 _ROW_SHAPES = {**{name: (size,) for name, size in DESCRIPTOR_SIZES.items()}, "points": (STEPS + 1, 2), "last_frame": ()}
 
 
+def _empty(count: int) -> dict[str, np.ndarray]:
+    kinds = dict.fromkeys(_ROW_SHAPES, np.float32) | {"last_frame": np.int32}
+    return {name: np.empty((count, *row), kinds[name]) for name, row in _ROW_SHAPES.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Trajectories:
     """N trajectories. The descriptors are float32 (N, d), with d as in DESCRIPTOR_SIZES.
@@ -47,11 +52,20 @@ class Trajectories:
     @classmethod
     def concatenate(cls, parts: Sequence["Trajectories"]) -> Self:
         """All trajectories of `parts` in order; no parts give the empty set."""
-        joined = {}
-        for name, row in _ROW_SHAPES.items():
-            empty = np.empty((0, *row), np.int32 if name == "last_frame" else np.float32)
-            joined[name] = np.concatenate([empty, *(getattr(part, name) for part in parts)])
-        return cls(**joined)
+        empty = _empty(0)
+        return cls(**{name: np.concatenate([empty[name], *(getattr(part, name) for part in parts)]) for name in empty})
+
+    @classmethod
+    def pick(cls, parts: Sequence["Trajectories"], rows: np.ndarray) -> Self:
+        """`concatenate(parts)[rows]` for distinct rows, with one copy of the data."""
+        ends = np.cumsum([len(part) for part in parts], dtype=np.int64)
+        places = np.full(sum(map(len, parts)), len(rows))  # one spare row takes all that are not picked
+        places[rows] = np.arange(len(rows))
+        picked = _empty(len(rows) + 1)
+        for part, end in zip(parts, ends, strict=True):
+            for name, values in picked.items():
+                values[places[end - len(part) : end]] = getattr(part, name)
+        return cls(**picked)[:-1]
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The stored form: one byte per descriptor value, 494 bytes per trajectory. Storing it again loses no more."""

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from actionfuse.motion import Tracker, Trajectories, dense_trajectories, draw_trajectories
 from actionfuse.motion.corners import QUALITY, trackable_texture
-from actionfuse.motion.histograms import patch_histograms
+from actionfuse.motion.histograms import CELL_STEPS, TRACK_VALUES, add_histograms, split_types
 from actionfuse.motion.tracks import shows_action
 from actionfuse.motion.trajectories import DESCRIPTOR_SIZES
 
@@ -148,7 +148,9 @@ def test_histograms_equal_their_definition(scenes):
                 bins[int(angle // 1 + 1) % 8] += length * (angle % 1)
         return np.sqrt(cells / cells.sum()).ravel()
 
-    found = patch_histograms([grey], [flow], np.zeros(3), np.float32([[69, 49], [0, 0], [30.4, 24.6]]))
+    sums = np.zeros((3, TRACK_VALUES), np.float32)
+    add_histograms([grey], [flow], np.int32([[69, 49, 0, 0, 1], [0, 0, 0, 1, 1], [30, 25, 0, 2, 1]]), sums)
+    found = CELL_STEPS * np.hstack([values.reshape(3, 3, -1)[:, 1] for values in split_types(sums).values()])
     fields = [gradient(grey), flow, gradient(flow[0]), gradient(flow[1])]
     for values, corner in zip(found, [(38, 18), (0, 0), (14, 9)], strict=True):
         expected = np.concatenate([histogram(*field, *corner, field is flow) for field in fields])
