@@ -8,7 +8,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from actionfuse.motion.lanes import LANES, floats, integers, load, maximum, minimum, root, store, total, where
+from actionfuse.motion.lanes import LANES, floats, integers, load, maximum, minimum, prefetch, root, store, total, where
 from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS
 from actionfuse.plumbing.compiled import compiled, inlined
 
@@ -23,6 +23,7 @@ TYPE_STARTS = (0, *accumulate(HISTOGRAM_SIZES.values()))
 TRACK_VALUES = TYPE_STARTS[-1]
 # Sums are integers, which may wrap around: a cell's total is exact, whichever other patches were asked for.
 UNIT, LARGEST_WEIGHT = 2**14, 510
+AHEAD = 12  # patches; their sums are scattered, and are fetched this early
 QUARTER = 128  # rows of VOTES for each quarter turn
 
 
@@ -201,6 +202,9 @@ def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, patches: n
     """A cell's sums are the difference between the edges above and below it."""
     bins, smoothing = DIRECTIONS + (kind == HOF), np.float32(SMOOTHING * UNIT)
     for patch in range(len(edges)):
+        ahead = min(patch + AHEAD, len(patches) - 1)
+        for line in range(3):
+            prefetch(sums, (patches[ahead, 1], TYPE_STARTS[kind] + 4 * patches[ahead, 2] * bins + 16 * line))
         cells = (
             _cell(edges, patch, 0, 0),
             _cell(edges, patch, 0, 1),

@@ -52,7 +52,8 @@ def _operation(
     """Teach numba `function` for lanes. `emit(builder, *vectors)` writes its instructions in place, with no call."""
 
     def kind_of(*operands: Any) -> Any:
-        return next((operand for operand in operands if isinstance(operand, Lanes)), None)
+        kinds = {operand for operand in operands if isinstance(operand, Lanes)}
+        return FLOATS if FLOATS in kinds else next(iter(kinds), None)
 
     def typer(*operands: Any) -> Any:
         return kind_of(*operands) and result(kind_of(*operands))
@@ -112,6 +113,20 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def load(_: Any, array: Any, index: Any) -> Any:
     """The eight values of a C-contiguous array from the tuple `index` on. A negative index does not wrap around."""
     return Lanes(array.dtype)(array, index), lambda *call: call[1].load(_address(*call), align=1)
+
+
+@intrinsic
+def permute(_: Any, lanes: Any, sources: Any) -> Any:
+    """Each lane takes the value of the lane that `sources` names."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = values[0]
+        for lane in map(cgutils.int32_t, range(LANES)):
+            value = builder.extract_element(values[0], builder.extract_element(values[1], lane))
+            result = builder.insert_element(result, value, lane)
+        return result
+
+    return lanes(lanes, sources), emit
 
 
 @intrinsic

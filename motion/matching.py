@@ -13,12 +13,12 @@ WEAKEST = 0.1024  # the smaller eigenvalue of a window's gradients, per pixel
 
 
 def build_octaves(grey: np.ndarray) -> list[np.ndarray]:
-    """The frame and its halvings that are larger than a window, as float32 with a mirrored BORDER."""
+    """The frame and its halvings that are larger than a window, with a mirrored BORDER."""
     octaves = [grey]
     while len(octaves) < OCTAVES and min(octaves[-1].shape) > 2 * WINDOW:
         octaves.append(cv2.pyrDown(octaves[-1]))
     margins = BORDER, BORDER, BORDER, BORDER
-    return [cv2.copyMakeBorder(each, *margins, cv2.BORDER_REFLECT_101).astype(np.float32) for each in octaves]
+    return [cv2.copyMakeBorder(each, *margins, cv2.BORDER_REFLECT_101) for each in octaves]
 
 
 def match_points(
@@ -108,5 +108,5 @@ def _mismatch(image: np.ndarray, left: float, top: float, patch: np.ndarray, slo
 def _between(image: np.ndarray, left: float, top: float, x: int, row: int) -> object:
     """Pixels from `left` + x on, interpolated along the whole row at or above `top` + row."""
     y, column = int(np.floor(top)) + BORDER + row, int(np.floor(left)) + BORDER + x
-    first = load(image, (y, column))
+    first = floats(load(image, (y, column)))
     return first + (load(image, (y, column + 1)) - first) * (left - np.floor(left))

@@ -34,6 +34,5 @@ def build_pyramid(frame: np.ndarray) -> Pyramid:
     scales, greys = level_scales(frame.shape), [frame.copy()]
     for scale in scales[1:]:
         greys.append(cv2.resize(greys[-1], (round(frame.shape[1] / scale), round(frame.shape[0] / scale))))
-    precise = greys[0].astype(np.float32)
-    polynomials = [expand(shrink(precise, scale, grey.shape)) for scale, grey in zip(scales, greys, strict=True)]
+    polynomials = [expand(shrink(greys[0], scale, grey.shape)) for scale, grey in zip(scales, greys, strict=True)]
     return Pyramid(greys, [trackable_texture(grey) for grey in greys], polynomials, build_octaves(greys[0]))

@@ -5,8 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from actionfuse.motion.lanes import LANES, floats, load, store
-from actionfuse.plumbing.compiled import compiled
+from actionfuse.motion.lanes import LANES, floats, load, permute, store
+from actionfuse.plumbing.compiled import compiled, inlined
 
 ROWS = 4  # are made together, which shares each weight among four sums
 
@@ -14,16 +14,43 @@ ROWS = 4  # are made together, which shares each weight among four sums
 def shrink(image: np.ndarray, scale: float, shape: tuple[int, ...]) -> np.ndarray:
     """Float32 (H, W) at a `shape` that is about `scale` times smaller, blurred enough not to alias."""
     sigma, small = (scale - 1) / 2, np.empty(shape, np.float32)
-    _resample(image, *_filters(image.shape, shape, max(3, round(5 * sigma) | 1), sigma), 1.0, small)
+    _resample(image, *_filters(image.shape, shape, max(3, round(5 * sigma) | 1), sigma), small)
     return small
 
 
 def enlarge_flow(flow: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The same motion (2, H, W) on a finer grid, in that grid's pixels."""
-    filters, large = _filters(flow.shape[1:], shape, 1, 0), np.empty((2, *shape), np.float32)
-    _resample(flow[0], *filters, shape[1] / flow.shape[2], large[0])
-    _resample(flow[1], *filters, shape[0] / flow.shape[1], large[1])
+    """The same motion (2, H, W) on a grid that is at least 7/6 times as fine, in that grid's pixels."""
+    return _enlarge(flow, *shape)
+
+
+@compiled
+def _enlarge(flow: np.ndarray, height: int, width: int) -> np.ndarray:
+    _, rows, columns = flow.shape
+    large, line = np.empty((2, height, width), np.float32), np.zeros(columns + LANES, np.float32)
+    lefts, shares = np.empty(width, np.int32), np.empty(width, np.float32)
+    for x in range(width):
+        lefts[x], shares[x] = _source(x, width, columns)
+    for k in range(2):
+        gain = height / rows if k else width / columns
+        for y in range(height):
+            top, share = _source(y, height, rows)
+            for start in range(0, columns, LANES):
+                x = min(start, columns - LANES)
+                above, below = load(flow, (k, top, x)), load(flow, (k, min(top + 1, rows - 1), x))
+                store(line, (x,), above * (gain - gain * share) + below * (gain * share))
+            for start in range(0, width, LANES):
+                x = min(start, width - LANES)
+                first = lefts[np.uint64(x)]
+                pixels, sources = load(line, (first,)), load(lefts, (x,)) - first
+                left, right = permute(pixels, sources), permute(pixels, sources + 1)
+                store(large, (k, y, x), left + (right - left) * load(shares, (x,)))
     return large
+
+
+@inlined
+def _source(pixel: int, size: int, length: int) -> tuple[int, float]:
+    place = min(max((pixel + 0.5) * length / size - 0.5, 0), length - 1)
+    return int(place), place - int(place)
 
 
 @lru_cache(64)
@@ -56,7 +83,6 @@ def _resample(
     down: np.ndarray,
     lefts: np.ndarray,
     across: np.ndarray,
-    gain: float,
     out: np.ndarray,
 ) -> None:
     width = image.shape[1]
@@ -66,7 +92,7 @@ def _resample(
             x = min(start, width - LANES)
             a = b = c = d = floats(0)
             for k in range(down.shape[1]):
-                pixels = load(image, (tops[band] + k, x))
+                pixels = floats(load(image, (tops[band] + k, x)))
                 a, b = a + pixels * down[band, k, 0], b + pixels * down[band, k, 1]
                 c, d = c + pixels * down[band, k, 2], d + pixels * down[band, k, 3]
             sums = a, b, c, d
@@ -81,4 +107,4 @@ def _resample(
                 c, d = c + weights * lines[2, i], d + weights * lines[3, i]
             sums = a, b, c, d
             for row in range(ROWS):
-                store(out, (top + row, min(block * LANES, out.shape[1] - LANES)), sums[row] * gain)
+                store(out, (top + row, min(block * LANES, out.shape[1] - LANES)), sums[row])

@@ -10,7 +10,7 @@ from actionfuse.motion.frames import check_grey
 from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.pyramid import Pyramid, build_pyramid, level_scales
 from actionfuse.motion.reservoir import Reservoir
-from actionfuse.motion.tracks import LiveTracks, shows_action
+from actionfuse.motion.tracks import LiveTracks
 from actionfuse.motion.trajectories import STEPS, Trajectories
 
 
@@ -34,7 +34,7 @@ class Tracker:
     """
 
     def __init__(self, *, limit: int | None = None, seed: int = 0, shrunk: float = 1.0) -> None:
-        self._shrunk = np.float32(shrunk)
+        self._shrunk = float(shrunk)
         self._reservoir = Reservoir(limit, seed)
         self._frames = 0
         self._shape: tuple[int, ...] = ()
@@ -57,7 +57,10 @@ class Tracker:
             return
         pyramid = build_pyramid(grey_frame)
         if not self._frames:
-            self._tracks = [LiveTracks(*grey.shape) for grey in pyramid.greys]
+            self._tracks = [
+                LiveTracks(*grey.shape, scale, self._shrunk)
+                for grey, scale in zip(pyramid.greys, self._scales.tolist(), strict=True)
+            ]
         elif self._pyramid is None:  # after a cut, the new frame takes the last one's place
             self._frames -= 1
         else:
@@ -86,13 +89,11 @@ class Tracker:
             tracks.advance(texture, camera, flow)
             for tracks, texture, camera, flow in zip(self._tracks, previous.textures, cameras, flows, strict=True)
         ]
-        levels = np.repeat(np.arange(len(finished)), [paths.shape[1] for paths in finished])
-        paths = np.concatenate([paths * scale for paths, scale in zip(finished, self._scales, strict=True)], axis=1)
-        accepted = np.flatnonzero(shows_action(paths * self._shrunk))
-        hopeful, keys = self._reservoir.draw_keys(len(accepted))
+        counts = [paths.shape[1] for paths in finished]
+        hopeful, keys = self._reservoir.draw_keys(sum(counts))
         if len(keys):
-            kept = accepted[hopeful]
-            self._cohorts.add(self._frames - STEPS, keys, paths.take(kept, 1), levels[kept], self._scales[levels[kept]])
+            levels, paths = np.arange(len(counts)).repeat(counts)[hopeful], np.concatenate(finished, 1).take(hopeful, 1)
+            self._cohorts.add(self._frames - STEPS, keys, paths, levels, self._scales[levels])
 
     def _describe(self, step: Step) -> None:
         if finished := self._cohorts.describe(step):

@@ -16,7 +16,8 @@ CAMERA_STEP = 1
 class LiveTracks:
     """A path is (STEPS + 1, 4): each point's x and y, and the dx and dy that led there, less the camera's."""
 
-    def __init__(self, height: int, width: int) -> None:
+    def __init__(self, height: int, width: int, scale: float, shrunk: float) -> None:
+        self._scale, self._shrunk = scale, shrunk
         self._taken = np.zeros((height // SPACING, width // SPACING), np.bool_)
         # Tracks that start together form a cohort; a finished cohort's place goes to the next new one.
         self._paths = np.zeros((STEPS, STEPS + 1, self._taken.size, 4), np.float32)
@@ -24,35 +25,44 @@ class LiveTracks:
         self._step = 0
 
     def advance(self, texture: np.ndarray, camera: Homography, flow: np.ndarray) -> np.ndarray:
-        """Start tracks in the free textured cells, move all tracks, and return finished paths: (STEPS + 1, n, 4)."""
+        """Start tracks in the free textured cells, and move all tracks.
+
+        Returns the finished paths that show action, (STEPS + 1, n, 4) in pixels of the full frame.
+        """
         newest, oldest = self._step % STEPS, (self._step + 1) % STEPS
         self._counts[newest] = _start(texture, self._taken, self._paths[newest, 0])
         _move(self._paths, self._counts, newest, camera, flow, self._taken)
         self._step += 1
-        return self._paths[oldest, :, : self._counts[oldest]].copy()
+        paths = self._paths[oldest]
+        return paths.take(showing_action(paths, self._counts[oldest], self._scale * self._shrunk), 1) * self._scale
 
 
 @compiled
-def shows_action(paths: np.ndarray) -> np.ndarray:
-    """Which of the full-size paths (STEPS + 1, n, 4) are not static, erratic, one jump or the camera's own motion."""
-    kept = np.zeros(paths.shape[1], np.bool_)
-    for track in range(len(kept)):
+def showing_action(paths: np.ndarray, count: int, scale: float) -> np.ndarray:
+    """Which of the first `count` paths (STEPS + 1, n, 4) are not static, erratic, one jump or the camera's own motion.
+
+    The rules apply to the paths times `scale`.
+    """
+    kept, found = np.empty(count, np.int64), 0
+    for track in range(count):
         mean_x = mean_y = beyond_camera = 0.0
         for point in range(STEPS + 1):
             mean_x += paths[point, track, 0] / (STEPS + 1)
             mean_y += paths[point, track, 1] / (STEPS + 1)
             beyond_camera = max(beyond_camera, paths[point, track, 2] ** 2 + paths[point, track, 3] ** 2)
-        if beyond_camera <= CAMERA_STEP**2:
+        if beyond_camera * scale**2 <= CAMERA_STEP**2:
             continue
         squares_x = squares_y = length = longest = 0.0
         for point in range(STEPS + 1):
             x, y, last = paths[point, track, 0], paths[point, track, 1], max(point - 1, 0)
             squares_x, squares_y = squares_x + (x - mean_x) ** 2, squares_y + (y - mean_y) ** 2
-            step = np.sqrt((x - paths[last, track, 0]) ** 2 + (y - paths[last, track, 1]) ** 2)
+            step = scale * np.sqrt((x - paths[last, track, 0]) ** 2 + (y - paths[last, track, 1]) ** 2)
             length, longest = length + step, max(longest, step)
-        spread = np.sqrt(max(squares_x, squares_y) / (STEPS + 1))
-        kept[track] = STATIC_SPREAD <= spread <= ERRATIC_SPREAD and longest <= max(JUMP, JUMP_SHARE * length)
-    return kept
+        spread = scale * np.sqrt(max(squares_x, squares_y) / (STEPS + 1))
+        if STATIC_SPREAD <= spread <= ERRATIC_SPREAD and longest <= max(JUMP, JUMP_SHARE * length):
+            kept[found] = track
+            found += 1
+    return kept[:found]
 
 
 @compiled

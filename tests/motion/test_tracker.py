@@ -10,7 +10,7 @@ from safetensors.numpy import load, save
 from actionfuse.motion import Tracker, Trajectories, dense_trajectories, draw_trajectories
 from actionfuse.motion.corners import QUALITY, trackable_texture
 from actionfuse.motion.histograms import CELL_STEPS, TRACK_VALUES, add_histograms, split_types
-from actionfuse.motion.tracks import shows_action
+from actionfuse.motion.tracks import showing_action
 from actionfuse.motion.trajectories import DESCRIPTOR_SIZES
 
 
@@ -125,8 +125,8 @@ def test_each_pruning_rule():
         "jump": path([25] + [0.5] * 14),
         "camera": path([2] * 15, beyond_camera=0.9),
     }
-    kept = shows_action(np.stack(list(paths.values()), axis=1))
-    assert [name for name, keep in zip(paths, kept, strict=True) if keep] == ["walk", "fast step among others"]
+    kept = showing_action(np.stack(list(paths.values()), axis=1) / 2, len(paths), 2.0)
+    assert [list(paths)[track] for track in kept] == ["walk", "fast step among others"]
 
 
 def test_histograms_equal_their_definition(scenes):
