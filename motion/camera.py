@@ -46,11 +46,11 @@ def on_levels(homography: np.ndarray, shapes: list[tuple[int, ...]]) -> list[Hom
 
 
 @inlined
-def camera_step(homography: Homography, x: Any, y: Any) -> tuple[Any, Any]:
-    """How far the camera moves a point of float32, or lanes of points."""
+def follow_camera(homography: Homography, x: Any, y: Any) -> tuple[Any, Any]:
+    """Where the camera's motion takes a point of float32, or lanes of points."""
     a, b, c, d, e, f, g, h, k = homography
-    depth = g * x + (h * y + k)
-    return (a * x + (b * y + c) - x * depth) / depth, (d * x + (e * y + f) - y * depth) / depth
+    inverse = np.float32(1) / (g * x + (h * y + k))
+    return (a * x + (b * y + c)) * inverse, (d * x + (e * y + f)) * inverse
 
 
 @lru_cache(16)

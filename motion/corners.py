@@ -43,12 +43,12 @@ def strongest_corners(texture: np.ndarray, side: int) -> np.ndarray:
 
 @compiled
 def _smaller_eigenvalues(padded: np.ndarray, out: np.ndarray) -> float:
-    """cv2.cornerMinEigenVal(grey, 3) up to a factor, in one pass that keeps three rows of products. Returns the largest."""
+    """cv2.cornerMinEigenVal(grey, 3) up to a factor, keeping only three rows of products. Returns the largest."""
     height, width = out.shape
-    products, sums = np.zeros((3, 3, width + 2), np.float32), np.empty((3, width + 2), np.float32)
+    products, sums = np.zeros((9, width + 2), np.float32), np.empty((3, width + 2), np.float32)
     largest = floats(0)
     for row in range(height + 2):
-        newest, second, third = row % 3, (row + 1) % 3, (row + 2) % 3
+        newest, second, third = row % 3 * 3, (row + 1) % 3 * 3, (row + 2) % 3 * 3
         for start in range(0, width + 2, LANES):
             x = min(start, width + 2 - LANES)
             falling = _difference(padded, (row + 2, x + 2), (row, x))
@@ -57,8 +57,8 @@ def _smaller_eigenvalues(padded: np.ndarray, out: np.ndarray) -> float:
             dy = floats(falling - rising + 2 * _difference(padded, (row + 2, x + 1), (row, x + 1)))
             fresh = dx * dx, dx * dy, dy * dy
             for k in range(3):
-                store(sums, (k, x), fresh[k] + load(products, (second, k, x)) + load(products, (third, k, x)))
-                store(products, (newest, k, x), fresh[k])
+                store(sums, (k, x), fresh[k] + load(products, (second + k, x)) + load(products, (third + k, x)))
+                store(products, (newest + k, x), fresh[k])
         for start in range(0, width if row >= 2 else 0, LANES):
             x = min(start, width - LANES)
             xx, xy, yy = _three(sums, 0, x), _three(sums, 1, x), _three(sums, 2, x)

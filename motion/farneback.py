@@ -5,11 +5,11 @@ Each step goes down the frame once, so that its rows are still in the cache when
 
 import numpy as np
 
-from actionfuse.motion.camera import Homography, camera_step
+from actionfuse.motion.camera import Homography, follow_camera
 from actionfuse.motion.fields import median_flow
-from actionfuse.motion.resampling import enlarge_flow
 from actionfuse.motion.lanes import (
     LANES,
+    Lanes,
     first_lane,
     floats,
     lane_numbers,
@@ -20,6 +20,7 @@ from actionfuse.motion.lanes import (
     store,
     where,
 )
+from actionfuse.motion.resampling import enlarge_flow
 from actionfuse.plumbing.compiled import compiled, inlined
 
 RADIUS, SIGMA = 5, 1.5
@@ -66,8 +67,6 @@ def expand(image: np.ndarray) -> np.ndarray:
                 level += (below + above) * TAPS[0, k]
                 slope += (below - above) * TAPS[1, k]
                 curve += (below + above) * TAPS[2, k]
-            for term in range(TERMS):
-                prefetch(terms, (row + MARGIN + 1, term, x))
             store(columns, (0, LANES + x), level)
             store(columns, (1, LANES + x), slope)
             store(columns, (2, LANES + x), curve)
@@ -109,18 +108,16 @@ def _refine(before: np.ndarray, after: np.ndarray, camera: Homography, flow: np.
     equations = np.zeros((TERMS, stride + 2 * LANES), np.float32)
     ring, pooled = np.zeros((RING, TERMS * stride), np.float32), np.empty((BAND, TERMS * stride), np.float32)
     wanted = np.empty((3, stride), np.float32)
-    written = 0
     for top in range(0, height, BAND):
-        while written < top + BAND + RADIUS:
-            if written < height:
-                _write_equations(before, after, camera, flow, written, wanted, equations)
+        for row in range(top + RADIUS if top else 0, top + RADIUS + BAND):
+            if row < height:
+                _write_equations(before, after, camera, flow, row, wanted, equations)
             for term in range(TERMS):
                 for x in range(0, width, LANES):
-                    along = _along(equations, term, x, 0) if written < height else floats(0)
-                    prefetch(before, (written + MARGIN + 1, term, x))
-                    prefetch(after, (written + MARGIN + 4, term, x))
-                    store(ring, (written % RING, term * stride + x), along)
-            written += 1
+                    along = _along(equations, term, x, 0) if row < height else floats(0)
+                    prefetch(before, (row + MARGIN + 1, term, x))
+                    prefetch(after, (row + MARGIN + 4, term, x))
+                    store(ring, (row % RING, term * stride + x), along)
         for i in range(0, TERMS * stride, LANES):
             band = _down(ring, top, i), _down(ring, top + 1, i), _down(ring, top + 2, i), _down(ring, top + 3, i)
             for row in range(BAND):
@@ -153,24 +150,22 @@ def _write_equations(
 ) -> None:
     """Each pixel asks that A flow = b. Write one row's normal equations: A'A (xx, xy, yy) and A'b (x, y)."""
     _, height, width = flow.shape
-    y0 = floats(row)
+    y0, right, bottom = floats(row), floats(width - 1), floats(height - 1)
     for start in range(0, width, LANES):
         x = min(start, width - LANES)
         x0 = lane_numbers() + x
-        dx, dy = camera_step(camera, x0, y0)
-        dx, dy = dx + load(flow, (0, row, x)), dy + load(flow, (1, row, x))
-        x1, y1 = x0 + dx, y0 + dy
-        edge = minimum(
-            minimum(minimum(x0, x1), minimum(y0, y1)),
-            minimum(width - 1 - maximum(x0, x1), height - 1 - maximum(y0, y1)),
-        )
-        store(wanted, (0, x), dx)
-        store(wanted, (1, x), dy)
-        store(wanted, (2, x), maximum(minimum(edge * EDGE_TRUST, 1), 0))
+        x1, y1 = follow_camera(camera, x0, y0)
+        x1 = minimum(maximum(x1 + load(flow, (0, row, x)), 0), right)
+        y1 = minimum(maximum(y1 + load(flow, (1, row, x)), 0), bottom)
+        sideways = minimum(minimum(x0, x1), right - maximum(x0, x1))
+        upright = minimum(minimum(y0, y1), bottom - maximum(y0, y1))
+        store(wanted, (0, start), x1 - lane_numbers())
+        store(wanted, (1, start), y1)
+        store(wanted, (2, start), minimum(minimum(sideways, upright) * (EDGE_TRUST / 2), 0.5))
     for start in range(0, width, LANES):
         x = min(start, width - LANES)
-        moved = _look_up(after, row, x, wanted)
-        half, y = load(wanted, (2, x)) * 0.5, row + MARGIN
+        moved = _look_up(after, wanted, start)
+        half, y = load(wanted, (2, start)), row + MARGIN
         u, v = load(flow, (0, row, x)), load(flow, (1, row, x))
         xx, yy = (load(before, (y, 2, x)) + moved[2]) * half, (load(before, (y, 3, x)) + moved[3]) * half
         xy = (load(before, (y, 4, x)) + moved[4]) * half * 0.5
@@ -182,28 +177,31 @@ def _write_equations(
 
 
 @inlined
-def _look_up(terms: np.ndarray, row: int, x: int, wanted: np.ndarray) -> tuple:
-    dx, dy, waiting = load(wanted, (0, x)), load(wanted, (1, x)), load(wanted, (2, x))
+def _look_up(terms: np.ndarray, wanted: np.ndarray, start: int) -> tuple[Lanes, ...]:
+    """Interpolate the polynomials at eight places without a gather.
+
+    Neighbours move alike, so the 3x3 pixels around one lane's place, read as whole registers, mostly serve all lanes.
+    Those that are left wait for another round.
+    """
+    x, y, waiting = load(wanted, (0, start)), load(wanted, (1, start)), floats(load(wanted, (2, start)) > 0)
     a = b = c = d = e = floats(0)
-    for _ in range(LANES):
+    lane = LANES // 2
+    while lane < LANES:
+        column, row = np.rint(wanted[0, np.uint64(start + lane)]), np.rint(wanted[1, np.uint64(start + lane)])
+        u, v = x - column, y - row
+        served = where(maximum(abs(u), abs(v)) <= 1, waiting, 0)
+        waiting -= served
         lane = first_lane(waiting > 0)
-        if lane == LANES:
-            break
-        right, down = np.rint(wanted[0, np.uint64(x + lane)]), np.rint(wanted[1, np.uint64(x + lane)])
-        u, v = dx - right, dy - down
-        near = maximum(abs(u), abs(v)) <= 1
-        served = where(near, floats(waiting > 0), 0)
-        waiting = where(near, 0, waiting)
         across = maximum(0 - u, 0) * served, (1 - abs(u)) * served, maximum(u, 0) * served
-        upright = maximum(0 - v, 0), 1 - abs(v), maximum(v, 0)
+        down = maximum(0 - v, 0), 1 - abs(v), maximum(v, 0)
         for j in range(3):
             for i in range(3):
-                y, column, weight = row + MARGIN + int(down) + j - 1, x + int(right) + i - 1, upright[j] * across[i]
-                a += weight * load(terms, (y, 0, column))
-                b += weight * load(terms, (y, 1, column))
-                c += weight * load(terms, (y, 2, column))
-                d += weight * load(terms, (y, 3, column))
-                e += weight * load(terms, (y, 4, column))
+                top, left, weight = int(row) + MARGIN + j - 1, int(column) + i - 1, down[j] * across[i]
+                a += weight * load(terms, (top, 0, left))
+                b += weight * load(terms, (top, 1, left))
+                c += weight * load(terms, (top, 2, left))
+                d += weight * load(terms, (top, 3, left))
+                e += weight * load(terms, (top, 4, left))
     return a, b, c, d, e
 
 

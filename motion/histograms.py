@@ -47,8 +47,9 @@ def add_histograms(greys: list[np.ndarray], flows: list[np.ndarray], patches: np
     in their level's frame.
     """
     for level, (grey, flow) in enumerate(zip(greys, flows, strict=True)):
-        if len(chosen := patches.compress(patches[:, 2] == level, 0)):
-            _describe(grey, flow, *_arrange(chosen, *grey.shape), sums)
+        arranged, firsts, blocks = _arrange(patches, level, *grey.shape)
+        if len(arranged):
+            _describe(grey, flow, arranged, firsts, blocks, sums)
 
 
 def split_types(sums: np.ndarray) -> dict[str, np.ndarray]:
@@ -97,16 +98,22 @@ def _describe(
 
 
 @compiled
-def _arrange(patches: np.ndarray, height: int, width: int) -> tuple[np.ndarray, ...]:
-    """Sort the patches by their top, and find the pixels that they cover; others would cancel out.
+def _arrange(patches: np.ndarray, level: int, height: int, width: int) -> tuple[np.ndarray, ...]:
+    """Sort a level's patches by their top, and find the pixels that they cover; others would cancel out.
 
     Returns:
         Each patch's left edge, track and time cell; for each top + PATCH, its first patch; and for each row of the
         frame, the x of its covered registers, closed by -1.
     """
     across = width // LANES + 1
-    firsts, changes = np.zeros(height + PATCH + 3, np.int64), np.zeros((height + 1, across), np.int32)
+    firsts, changes = np.empty(height + PATCH + 3, np.int32), np.empty((height + 2, across), np.int32)
+    firsts[:] = 0
+    changes[:] = 0
+    chosen, count = np.empty(len(patches), np.int32), 0
     for patch in range(len(patches)):
+        chosen[np.uint64(count)] = patch
+        count += patches[patch, 2] == level
+    for patch in chosen[:count]:
         x, y = _corner(patches, patch, height, width)
         firsts[y + PATCH + 2] += 1
         for block in range(PATCH // LANES + 1):
@@ -114,19 +121,19 @@ def _arrange(patches: np.ndarray, height: int, width: int) -> tuple[np.ndarray, 
             changes[y + PATCH, x // LANES + block] -= 1
     for y in range(1, len(firsts)):
         firsts[y] += firsts[y - 1]
-    arranged = np.empty((len(patches), 3), np.int32)
-    for patch in range(len(patches)):
+    arranged = np.empty((count, 3), np.int32)
+    for patch in chosen[:count]:
         x, y = _corner(patches, patch, height, width)
         place = firsts[y + PATCH + 1]
         arranged[place, 0], arranged[place, 1], arranged[place, 2] = x, patches[patch, 3], patches[patch, 4]
         firsts[y + PATCH + 1] += 1
-    blocks, cover = np.empty((height + 1, across + 1), np.int32), np.zeros(across, np.int64)
+    blocks = np.empty((height + 1, across + 1), np.int32)
     for y in range(height + 1):
         found = 0
         for block in range(across):
-            cover[block] += changes[y, block]
+            changes[y + 1, block] += changes[y, block]
             blocks[y, np.uint64(found)] = block * LANES
-            found += cover[block] > 0
+            found += changes[y, block] > 0
         blocks[y, found] = -1
     return arranged, firsts, blocks
 
@@ -192,7 +199,7 @@ def _integrate(weights: np.ndarray, entries: np.ndarray, blocks: np.ndarray, row
         if first < 0:
             break
         for lane in range(LANES):
-            x = np.uint64(first + lane)
+            x = np.int64(np.uint32(first)) + lane
             store(integral, (x, 0), load(integral, (x, 0)) + running)
             running += integers(load(VOTES, (0, entries[x])) * weights[x])
 

@@ -205,7 +205,7 @@ def first_lane(_: Any, mask: Any) -> Any:
 def _extreme(sign: str) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b = (_convert(context, builder, *pair, FLOATS) for pair in zip(values, signature.args, strict=True))
-        return builder.select(builder.fcmp_ordered(sign, a, b), a, b)
+        return builder.select(builder.fcmp_ordered(sign, a, b, flags=("nsz",)), a, b)
 
     return intrinsic(lambda _, a, b: (FLOATS(a, b), emit))
 

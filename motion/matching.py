@@ -27,33 +27,33 @@ def match_points(
     """Of float32 points (n, 2), those that were found again, and where."""
     shifts = np.zeros_like(points)
     for octave in reversed(range(len(previous))):
-        shifts *= 2
-        found = _follow(previous[octave], following[octave], points / 2**octave, shifts)
-    return points[found], (points + shifts)[found]
+        found = _follow(previous[octave], following[octave], points, 0.5**octave, shifts)
+    return points.compress(found, 0), (points + shifts).compress(found, 0)
 
 
 @compiled
-def _follow(before: np.ndarray, after: np.ndarray, points: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+def _follow(before: np.ndarray, after: np.ndarray, points: np.ndarray, scale: float, shifts: np.ndarray) -> np.ndarray:
     """Improve `shifts` in place, and tell which windows have texture and stay in touch with the frame."""
     height, width = before.shape[0] - 2 * BORDER, before.shape[1] - 2 * BORDER
-    found = np.zeros(len(points), np.bool_)
+    found = np.empty(len(points), np.bool_)
     patch, slopes = np.empty((WINDOW + 2, WINDOW + LANES), np.float32), np.empty((2, WINDOW, WINDOW), np.float32)
     for point in range(len(points)):
-        left, top = points[point, 0] - (WINDOW - 1) / 2, points[point, 1] - (WINDOW - 1) / 2
+        left, top = points[point, 0] * scale - (WINDOW - 1) / 2, points[point, 1] * scale - (WINDOW - 1) / 2
+        found[point] = False
         xx, xy, yy = _read_window(before, left, top, patch, slopes)
         if xx + yy - np.sqrt((xx - yy) ** 2 + 4 * xy * xy) < 2 * WEAKEST * WINDOW**2:
             continue
         inverse, last_x, last_y = 1 / (xx * yy - xy * xy), 1.0, 1.0
         for _ in range(ITERATIONS):
-            x, y = left + shifts[point, 0], top + shifts[point, 1]
+            x, y = left + shifts[point, 0] * scale, top + shifts[point, 1] * scale
             found[point] = -WINDOW <= x < width and -WINDOW <= y < height
             if not found[point]:
                 break
             bx, by = _mismatch(after, x, y, patch, slopes)
             dx, dy = (xy * by - yy * bx) * inverse, (xy * bx - xx * by) * inverse
             swings = max(abs(dx + last_x), abs(dy + last_y)) < 0.01
-            shifts[point, 0] += dx / 2 if swings else dx
-            shifts[point, 1] += dy / 2 if swings else dy
+            shifts[point, 0] += dx * (0.5 if swings else 1) / scale
+            shifts[point, 1] += dy * (0.5 if swings else 1) / scale
             if swings or dx * dx + dy * dy <= SMALLEST_STEP**2:
                 break
             last_x, last_y = dx, dy

@@ -26,7 +26,8 @@ def enlarge_flow(flow: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 @compiled
 def _enlarge(flow: np.ndarray, height: int, width: int) -> np.ndarray:
     _, rows, columns = flow.shape
-    large, line = np.empty((2, height, width), np.float32), np.zeros(columns + LANES, np.float32)
+    large, line = np.empty((2, height, width), np.float32), np.empty(columns + LANES, np.float32)
+    store(line, (columns,), 0)
     lefts, shares = np.empty(width, np.int32), np.empty(width, np.float32)
     for x in range(width):
         lefts[x], shares[x] = _source(x, width, columns)

@@ -5,9 +5,9 @@ from collections import deque
 import numpy as np
 
 from actionfuse.motion.camera import estimate_homography, on_levels
+from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.farneback import residual_flows
 from actionfuse.motion.frames import check_grey
-from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.pyramid import Pyramid, build_pyramid, level_scales
 from actionfuse.motion.reservoir import Reservoir
 from actionfuse.motion.tracks import LiveTracks

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from actionfuse.motion.camera import Homography, camera_step
+from actionfuse.motion.camera import Homography, follow_camera
 from actionfuse.motion.trajectories import STEPS
 from actionfuse.plumbing.compiled import compiled
 
@@ -20,7 +20,7 @@ class LiveTracks:
         self._scale, self._shrunk = scale, shrunk
         self._taken = np.zeros((height // SPACING, width // SPACING), np.bool_)
         # Tracks that start together form a cohort; a finished cohort's place goes to the next new one.
-        self._paths = np.zeros((STEPS, STEPS + 1, self._taken.size, 4), np.float32)
+        self._paths = np.empty((STEPS, STEPS + 1, self._taken.size, 4), np.float32)
         self._counts = np.zeros(STEPS, np.int64)
         self._step = 0
 
@@ -72,7 +72,7 @@ def _start(texture: np.ndarray, taken: np.ndarray, starts: np.ndarray) -> int:
         for column in range(taken.shape[1]):
             x, y = column * SPACING + SPACING // 2, row * SPACING + SPACING // 2
             if not taken[row, column] and texture[y, x] > 0:
-                starts[count, 0], starts[count, 1] = x, y
+                starts[count, 0], starts[count, 1], starts[count, 2], starts[count, 3] = x, y, 0, 0
                 count += 1
             taken[row, column] = False
     return count
@@ -94,8 +94,9 @@ def _move(
             x, y = path[age, track, 0], path[age, track, 1]
             column, row = min(int(x + half), width - 1), min(int(y + half), height - 1)
             dx, dy = flow[0, np.uint64(row), np.uint64(column)], flow[1, np.uint64(row), np.uint64(column)]
-            camera_x, camera_y = camera_step(camera, np.float32(column), np.float32(row))
-            x, y = x + dx + camera_x, y + dy + camera_y
+            old_x, old_y = np.float32(column), np.float32(row)
+            new_x, new_y = follow_camera(camera, old_x, old_y)
+            x, y = x + dx + (new_x - old_x), y + dy + (new_y - old_y)
             if 0 < x < right and 0 < y < bottom:
                 path[age + 1, track, 0], path[age + 1, track, 1] = x, y
                 path[age + 1, track, 2], path[age + 1, track, 3] = dx, dy

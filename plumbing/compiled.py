@@ -10,7 +10,7 @@ from numba import njit
 def compiled(function: Callable[..., Any], fastmath: bool | set[str] = True) -> Any:
     """Compile on first use, and keep the result on disk if numba finds a folder that it may write to."""
     # NumPy's error model drops the test for division by zero, which would keep loops from being vectorised.
-    jit = partial(njit, nogil=True, fastmath=fastmath, error_model="numpy")
+    jit = partial(njit, nogil=True, no_cfunc_wrapper=True, fastmath=fastmath, error_model="numpy")
     try:
         return jit(cache=True)(function)
     except RuntimeError:  # a read-only install and no home, as under `docker run --user`
