@@ -14,7 +14,9 @@ import numpy as np
 from measure import best_seconds, data_folder, panel_clips, print_table
 from threadpoolctl import threadpool_limits
 
+from actionfuse.configs import DataConfig
 from actionfuse.datamodules import read_video
+from actionfuse.datamodules.store import with_short_side
 from actionfuse.motion import FisherEncoder, Trajectories, dense_trajectories
 from actionfuse.motion.trajectories import DESCRIPTOR_SIZES
 
@@ -57,12 +59,18 @@ def print_speed(clips: list[np.ndarray]) -> None:
 
 def print_panel_speed() -> None:
     """The original's cost in yardsticks is known only for hmdb51_originals, and is taken to hold for the others."""
-    rows = []
-    for name, paths in panel_clips(7).items():
-        timings = [time_clip(read_grey(path)[:60])[0] for path in paths]
+
+    def speed(clips: list[np.ndarray]) -> str:
+        timings = [time_clip(clip)[0] for clip in clips]
         yardstick, tracking = (sum(timing[key] for timing in timings) for key in ("yardstick", "tracking"))
-        rows.append([name, f"{ORIGINAL_IN_YARDSTICKS * yardstick / tracking:.1f}x"])
-    print_table("The first 60 frames of 7 clips, at their own size", ["set", "against the original"], rows)
+        return f"{sum(map(len, clips)) / tracking:.0f} ({ORIGINAL_IN_YARDSTICKS * yardstick / tracking:.1f}x)"
+
+    rows, side = [], DataConfig.track_size
+    for name, paths in panel_clips(7).items():
+        clips = [read_grey(path)[:60] for path in paths]
+        small = [np.stack([with_short_side(frame, side) for frame in clip]) for clip in clips]
+        rows.append([name, speed(clips), speed(small)])
+    print_table("Frames/s on the first 60 frames of 7 clips", ["set", "own size", f"short side {side}"], rows)
 
 
 def agreement(folder: Path) -> dict[str, float]:
