@@ -1,5 +1,7 @@
 """Where a frame has enough texture to be tracked (Shi and Tomasi 1994)."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -73,10 +75,10 @@ def _smaller_eigenvalues(padded: np.ndarray, out: np.ndarray) -> float:
 
 
 @inlined
-def _difference(image: np.ndarray, one: tuple[int, int], other: tuple[int, int]) -> object:
+def _difference(image: np.ndarray, one: tuple[int, int], other: tuple[int, int]) -> Any:
     return integers(load(image, one)) - integers(load(image, other))
 
 
 @inlined
-def _three(sums: np.ndarray, k: int, x: int) -> object:
+def _three(sums: np.ndarray, k: int, x: int) -> Any:
     return load(sums, (k, x)) + load(sums, (k, x + 1)) + load(sums, (k, x + 2))

@@ -3,13 +3,14 @@
 Each step goes down the frame once, so that its rows are still in the cache when the next filter needs them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from actionfuse.motion.camera import Homography, follow_camera
 from actionfuse.motion.fields import median_flow
 from actionfuse.motion.lanes import (
     LANES,
-    Lanes,
     first_lane,
     floats,
     lane_numbers,
@@ -177,7 +178,7 @@ def _write_equations(
 
 
 @inlined
-def _look_up(terms: np.ndarray, wanted: np.ndarray, start: int) -> tuple[Lanes, ...]:
+def _look_up(terms: np.ndarray, wanted: np.ndarray, start: int) -> tuple[Any, ...]:
     """Interpolate the polynomials at eight places without a gather.
 
     Neighbours move alike, so the 3x3 pixels around one lane's place, read as whole registers, mostly serve all lanes.
@@ -185,6 +186,7 @@ def _look_up(terms: np.ndarray, wanted: np.ndarray, start: int) -> tuple[Lanes, 
     """
     x, y, waiting = load(wanted, (0, start)), load(wanted, (1, start)), floats(load(wanted, (2, start)) > 0)
     a = b = c = d = e = floats(0)
+    # `wanted` is clamped to the frame, so reads stay within the MARGIN and each round serves its own lane.
     lane = LANES // 2
     while lane < LANES:
         column, row = np.rint(wanted[0, np.uint64(start + lane)]), np.rint(wanted[1, np.uint64(start + lane)])
@@ -206,7 +208,7 @@ def _look_up(terms: np.ndarray, wanted: np.ndarray, start: int) -> tuple[Lanes, 
 
 
 @inlined
-def _along(lines: np.ndarray, line: int, x: int, power: int) -> object:
+def _along(lines: np.ndarray, line: int, x: int, power: int) -> Any:
     """Filter a line that starts after a margin of LANES."""
     result = load(lines, (line, LANES + x)) * TAPS[power, 0]
     for k in range(1, RADIUS + 1):
@@ -216,7 +218,7 @@ def _along(lines: np.ndarray, line: int, x: int, power: int) -> object:
 
 
 @inlined
-def _down(ring: np.ndarray, row: int, i: int) -> object:
+def _down(ring: np.ndarray, row: int, i: int) -> Any:
     result = load(ring, (row & RING - 1, i)) * TAPS[0, 0]
     for k in range(1, RADIUS + 1):
         result += (load(ring, ((row - k) & RING - 1, i)) + load(ring, ((row + k) & RING - 1, i))) * TAPS[0, k]

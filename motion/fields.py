@@ -1,4 +1,4 @@
-"""Steps that both coarse-to-fine flow methods take on a field of float32 (2, H, W)."""
+"""Steps that coarse-to-fine flow methods take on a field of float32 (2, H, W)."""
 
 import cv2
 import numpy as np

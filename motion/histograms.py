@@ -5,6 +5,7 @@ reads it at its three edges.
 """
 
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -150,6 +151,8 @@ def _copy_row(flow: np.ndarray, row: int, out: np.ndarray) -> None:
         x = min(start, width - LANES)
         store(out, (0, x), load(flow, (0, row, x)))
         store(out, (1, x), load(flow, (1, row, x)))
+        prefetch(flow, (0, row + 2, x))
+        prefetch(flow, (1, row + 2, x))
 
 
 @inlined
@@ -161,6 +164,7 @@ def _gradient(image: np.ndarray, row: int, out: np.ndarray) -> None:
         x, inner = min(start, width - LANES), min(start, width - LANES - 2)
         store(out, (0, inner + 1), floats(load(image, (row, inner + 2))) - load(image, (row, inner)))
         store(out, (1, x), floats(load(image, (row + reach, x))) - load(image, (row - reach, x)))
+        prefetch(image, (row + 3, x))
     out[0, 0] = out[0, width - 1] = 0
 
 
@@ -236,5 +240,5 @@ def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, patches: n
 
 
 @inlined
-def _cell(edges: np.ndarray, patch: int, x: int, y: int) -> object:
+def _cell(edges: np.ndarray, patch: int, x: int, y: int) -> Any:
     return floats(load(edges, (patch, y + 1, x, 0)) - load(edges, (patch, y, x, 0))) + SMOOTHING * UNIT

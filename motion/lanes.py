@@ -1,8 +1,8 @@
 """Eight numbers in one vector register, for the compiled loops that LLVM would not vectorise by itself.
 
-Lanes of float32 or int32 take `+ - * /`, comparisons, `min`, `max`, `abs` and `[lane]`. A scalar operand is converted
-to the lanes' type, and integers wrap around. LLVM maps them to whatever the processor has.
-Everything here exists only inside compiled functions, and nothing checks bounds.
+Lanes of float32 or int32 take `+ - *`, and those of float32 also `/ > <=` and `abs`. A scalar operand is converted to
+the lanes' type, and integers wrap around. LLVM maps them to whatever the processor has.
+Everything here exists only inside compiled functions. As for arrays, only NUMBA_BOUNDSCHECK=1 checks bounds.
 """
 
 import operator
@@ -10,11 +10,14 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core.errors import TypingError
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 8
+
+intrinsic: Any = extending.intrinsic  # Its own annotation keeps the first parameter, which callers do not pass.
 
 
 class Lanes(types.Type):
@@ -109,10 +112,24 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(pointer, context.get_value_type(Lanes(kind.dtype)).as_pointer())
 
 
+def _checked_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Lanes may run on into the next row, but not out of the array."""
+    kind, address = signature.args[0], _address(context, builder, signature, values)
+    if kind.layout != "C":
+        raise TypingError(f"Lanes need a C-contiguous array, got {kind}.")
+    if context.enable_boundscheck:
+        array = context.make_array(kind)(context, builder, values[0])
+        offset = builder.sub(*(builder.ptrtoint(each, cgutils.intp_t) for each in (address, array.data)))
+        first = builder.sdiv(offset, array.itemsize)
+        for lane in (0, LANES - 1):
+            cgutils.do_boundscheck(context, builder, builder.add(first, cgutils.intp_t(lane)), array.nitems)
+    return address
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The eight values of a C-contiguous array from the tuple `index` on. A negative index does not wrap around."""
-    return Lanes(array.dtype)(array, index), lambda *call: call[1].load(_address(*call), align=1)
+    """The eight values of an array from the tuple `index` on. A negative index does not wrap around."""
+    return Lanes(array.dtype)(array, index), lambda *call: call[1].load(_checked_address(*call), align=1)
 
 
 @intrinsic
@@ -133,7 +150,7 @@ def permute(_: Any, lanes: Any, sources: Any) -> Any:
 def store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         vector = _convert(context, builder, values[2], lanes, Lanes(array.dtype))
-        builder.store(vector, _address(context, builder, signature, values), align=1)
+        builder.store(vector, _checked_address(context, builder, signature, values), align=1)
 
     return types.void(array, index, lanes), emit
 

@@ -1,5 +1,7 @@
 """Where single points went in the next frame, by Lucas and Kanade's method on a pyramid (Bouguet 2001)."""
 
+from typing import Any
+
 import cv2
 import numpy as np
 
@@ -105,7 +107,7 @@ def _mismatch(image: np.ndarray, left: float, top: float, patch: np.ndarray, slo
 
 
 @inlined
-def _between(image: np.ndarray, left: float, top: float, x: int, row: int) -> object:
+def _between(image: np.ndarray, left: float, top: float, x: int, row: int) -> Any:
     """Pixels from `left` + x on, interpolated along the whole row at or above `top` + row."""
     y, column = int(np.floor(top)) + BORDER + row, int(np.floor(left)) + BORDER + x
     first = floats(load(image, (y, column)))

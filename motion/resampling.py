@@ -72,7 +72,7 @@ def _groups(length: int, size: int, blur: np.ndarray, group: int) -> tuple[np.nd
     inputs = length - 1 - abs(length - 1 - abs(inputs))  # mirrored at both ends
     weights = np.zeros((len(outputs), np.ptp(inputs, (1, 2)).max() + 1, group), np.float32)
     firsts = np.minimum(inputs.min((1, 2)), length - weights.shape[1])
-    groups, members, _ = np.indices(inputs.shape, sparse=True)
+    groups, members = np.arange(len(outputs))[:, None, None], np.arange(group)[:, None]
     np.add.at(weights, (groups, inputs - firsts[groups], members), taps)
     return firsts, weights
 

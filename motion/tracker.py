@@ -58,7 +58,7 @@ class Tracker:
         pyramid = build_pyramid(grey_frame)
         if not self._frames:
             self._tracks = [
-                LiveTracks(*grey.shape, scale, self._shrunk)
+                LiveTracks(grey.shape, scale, self._shrunk)
                 for grey, scale in zip(pyramid.greys, self._scales.tolist(), strict=True)
             ]
         elif self._pyramid is None:  # after a cut, the new frame takes the last one's place

@@ -16,9 +16,9 @@ CAMERA_STEP = 1
 class LiveTracks:
     """A path is (STEPS + 1, 4): each point's x and y, and the dx and dy that led there, less the camera's."""
 
-    def __init__(self, height: int, width: int, scale: float, shrunk: float) -> None:
+    def __init__(self, shape: tuple[int, ...], scale: float, shrunk: float) -> None:
         self._scale, self._shrunk = scale, shrunk
-        self._taken = np.zeros((height // SPACING, width // SPACING), np.bool_)
+        self._taken = np.zeros((shape[0] // SPACING, shape[1] // SPACING), np.bool_)
         # Tracks that start together form a cohort; a finished cohort's place goes to the next new one.
         self._paths = np.empty((STEPS, STEPS + 1, self._taken.size, 4), np.float32)
         self._counts = np.zeros(STEPS, np.int64)

@@ -19,5 +19,6 @@ def compiled(function: Callable[..., Any], fastmath: bool | set[str] = True) -> 
 
 def inlined(function: Callable[..., Any]) -> Any:
     """A part of compiled functions that Python never calls. It is kept on disk with them."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return njit(_nrt=False, forceinline=True, fastmath=True, error_model="numpy", **wrappers)(function)
+    # Without wrappers it compiles sooner. Without the runtime it counts no references, and cannot allocate.
+    bare: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return njit(forceinline=True, fastmath=True, error_model="numpy", **bare)(function)

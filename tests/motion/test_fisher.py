@@ -7,10 +7,10 @@ from scipy.special import softmax
 from scipy.stats import norm
 
 from actionfuse.motion import FisherEncoder, Trajectories, dense_trajectories
-from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
+from actionfuse.motion.histograms import CELL_STEPS, TRACK_VALUES, add_histograms, split_types
 from actionfuse.motion.mirroring import mirror_descriptors
 from actionfuse.motion.mixture import Mixture
-from actionfuse.motion.trajectories import DESCRIPTOR_SIZES, HISTOGRAM_SIZES
+from actionfuse.motion.trajectories import DESCRIPTOR_SIZES
 
 
 @pytest.fixture(scope="module")
@@ -79,8 +79,9 @@ def test_few_or_no_trajectories_give_finite_vectors(tracked, rows, mirror):
 
 def test_mirrored_descriptors_are_those_of_the_mirrored_video(scenes):
     def describe(grey, flow):
-        patch = patch_histograms(grey, flow, np.array([[16, 16]]))
-        return dict(zip(HISTOGRAM_SIZES, (np.tile(h, 3) for h in np.split(patch, TYPE_ENDS[:-1], 1)), strict=True))
+        sums = np.zeros((1, TRACK_VALUES), np.float32)
+        add_histograms([grey], [flow], np.int32([[16, 16, 0, 0, cell] for cell in range(3)]), sums)
+        return split_types(CELL_STEPS * sums)
 
     grey, flow = scenes.texture(32, 32), np.random.default_rng(0).normal(size=(2, 32, 32)).astype(np.float32)
     flipped = describe(np.fliplr(grey).copy(), np.stack([-np.fliplr(flow[0]), np.fliplr(flow[1])]))

@@ -8,6 +8,7 @@ import pytest
 from safetensors.numpy import load, save
 
 from actionfuse.motion import Tracker, Trajectories, dense_trajectories, draw_trajectories
+from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.corners import QUALITY, trackable_texture
 from actionfuse.motion.histograms import CELL_STEPS, TRACK_VALUES, add_histograms, split_types
 from actionfuse.motion.tracks import showing_action
@@ -155,6 +156,18 @@ def test_histograms_equal_their_definition(scenes):
     for values, corner in zip(found, [(38, 18), (0, 0), (14, 9)], strict=True):
         expected = np.concatenate([histogram(*field, *corner, field is flow) for field in fields])
         np.testing.assert_allclose(values, expected, atol=1e-3)
+
+
+def test_a_track_is_described_at_the_nearest_pixel_of_its_level(scenes):
+    greys = [scenes.texture(100, 140), scenes.texture(50, 70, seed=1)]
+    flows = [np.random.default_rng(0).normal(size=(2, *grey.shape)).astype(np.float32) for grey in greys]
+    cohorts, sums = Cohorts(), np.zeros((1, TRACK_VALUES), np.float32)
+    cohorts.add(0, np.zeros(1), np.tile(np.float32([60.8, 49.2, 1, 0]), (16, 1, 1)), np.array([1]), np.float32([2]))
+    for frame in range(15):
+        finished = cohorts.describe(Step(frame, greys, flows))
+        add_histograms(greys[1:], flows[1:], np.int32([[30, 25, 0, 0, frame // 5]]), sums)
+    for name, expected in split_types(sums).items():
+        np.testing.assert_array_equal(getattr(finished[1], name), expected)
 
 
 def test_corner_strength_equals_opencvs(scenes):
