@@ -1,149 +1,244 @@
-"""HOG, HOF and MBH histograms of square patches in one frame."""
+"""HOG, HOF and MBH histograms of square patches in one frame.
 
-from itertools import pairwise
+A pixel's eight directions fill one register. One row of an integral image of them moves down the frame, and each patch
+reads it at its three edges.
+"""
+
+from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
-from actionfuse.plumbing.compiled import compiled
+from actionfuse.motion.lanes import LANES, floats, integers, load, maximum, minimum, prefetch, root, store, total, where
+from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS
+from actionfuse.plumbing.compiled import compiled, inlined
 
 PATCH, CELL = 32, 16
-DIRECTIONS = 8
+DIRECTIONS = LANES
 STILL_FLOW = 0.4
 SMOOTHING = 0.05
-# A pixel's bins: HOG, HOF with its extra bin for no motion, MBHx and MBHy; padded to whole vector registers.
-FIRST_BINS = (0, 8, 17, 25, 33)
-STILL_BIN = 16
-BINS = 48
+HOG, HOF = 0, 1  # then MBHx and MBHy
+CELL_STEPS = STEPS // TIME_CELLS
+# A track's values: for each type in turn, time cell, x cell, y cell and bin. HOF has a ninth bin for no motion.
+TYPE_STARTS = (0, *accumulate(HISTOGRAM_SIZES.values()))
+TRACK_VALUES = TYPE_STARTS[-1]
 # Sums are integers, which may wrap around: a cell's total is exact, whichever other patches were asked for.
-UNIT, LARGEST_MAGNITUDE = 2**14, 500
-# A patch's values: for each type in turn, x cell, y cell and bin.
-TYPE_ENDS = tuple(4 * first for first in FIRST_BINS[1:])
-_LAYOUT = np.concatenate(
-    [
-        np.arange(4 * BINS, dtype=np.uint32).reshape(2, 2, BINS).swapaxes(0, 1)[..., a:b]
-        for a, b in pairwise(FIRST_BINS)
-    ],
-    axis=None,
-)
+UNIT, LARGEST_WEIGHT = 2**14, 510
+AHEAD = 12  # patches; their sums are scattered, and are fetched this early
+QUARTER = 128  # rows of VOTES for each quarter turn
 
 
-def patch_histograms(grey: np.ndarray, flow: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """The rooted, normalised histograms (n, 132) of the patches at `centres` (n, 2), shifted to lie in the frame."""
-    height, width = grey.shape
-    corners = np.rint(centres).astype(np.int64) - CELL
-    left, top = corners[:, 0].clip(0, width - PATCH), corners[:, 1].clip(0, height - PATCH)
-    edges = np.empty((len(centres), 3, 2 * BINS), np.uint32)
-    _sweep(grey.astype(np.float32), flow, left, top, np.argsort(top), edges)
-    histograms = np.empty((len(centres), TYPE_ENDS[-1]), np.float32)
-    _normalise(edges, _LAYOUT, histograms)
-    return histograms
+def _vote_table() -> np.ndarray:
+    """For vectors around the diamond |x| + |y| = 1, from (0, -1) on: their length, shared between two directions."""
+    place = np.arange(4 * QUARTER + 1) / QUARTER
+    y = 1 - abs(place - 2)
+    x = np.sign(2 - place) * (1 - abs(y))
+    offsets = np.arctan2(y, x)[:, None] * DIRECTIONS / (2 * np.pi) - np.arange(DIRECTIONS)
+    distances = abs((offsets + DIRECTIONS / 2) % DIRECTIONS - DIRECTIONS / 2)
+    return (UNIT * np.hypot(x, y)[:, None] * np.maximum(1 - distances, 0)).astype(np.float32)
 
 
-@compiled
-def _sweep(
-    grey: np.ndarray, flow: np.ndarray, left: np.ndarray, top: np.ndarray, order: np.ndarray, edges: np.ndarray
-) -> None:
-    """Go down the frame adding each pixel to its column's bins. A patch totals its two halves at its three edges.
+VOTES = _vote_table()
 
-    Pixels outside all patches would cancel out, so a row is added only across the patches that cover it.
+
+def add_histograms(greys: list[np.ndarray], flows: list[np.ndarray], patches: np.ndarray, sums: np.ndarray) -> None:
+    """Add each patch's rooted, normalised histograms to the mean of a time cell in `sums` (tracks, TRACK_VALUES).
+
+    `patches` is int32 (n, 5): the centre's x and y, the level, the track and the time cell. They are shifted to lie
+    in their level's frame.
     """
+    for level, (grey, flow) in enumerate(zip(greys, flows, strict=True)):
+        arranged, firsts, blocks = _arrange(patches, level, *grey.shape)
+        if len(arranged):
+            _describe(grey, flow, arranged, firsts, blocks, sums)
+
+
+def split_types(sums: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: sums[:, TYPE_STARTS[k] : TYPE_STARTS[k + 1]] for k, name in enumerate(HISTOGRAM_SIZES)}
+
+
+@compiled
+def _describe(
+    grey: np.ndarray, flow: np.ndarray, patches: np.ndarray, firsts: np.ndarray, blocks: np.ndarray, sums: np.ndarray
+) -> None:
     height, width = grey.shape
-    starts, stops = np.full(height + 1, width), np.full(height + 1, 0)
-    for patch in range(len(top)):
-        for n in range(PATCH):
-            y = np.uint64(top[patch] + n)
-            starts[y], stops[y] = min(starts[y], left[patch]), max(stops[y], left[patch] + PATCH)
-    columns = np.zeros(width * BINS, np.uint32)
-    vectors, votes = np.empty((2, width), np.float32), np.empty((4, width), np.uint32)
-    waiting = np.full(3, 0)
-    for row in range(height + 1):
-        for edge in range(3):
-            while waiting[edge] < len(order) and top[order[waiting[edge]]] + edge * CELL == row:
-                patch = order[waiting[edge]]
-                _total_halves(columns, left[patch], edges, patch, edge)
-                waiting[edge] += 1
-        if starts[row] >= stops[row]:
-            continue
-        for kind in range(4):
-            if kind == 1:
-                for i in range(width):
-                    vectors[0, i], vectors[1, i] = flow[0, row, i], flow[1, row, i]
+    room = width + 2 * LANES
+    integral, stills = np.empty((room, DIRECTIONS), np.int32), np.empty(room, np.float32)
+    edges, still_edges = (
+        np.empty((len(patches), 3, 2, DIRECTIONS), np.int32),
+        np.empty((len(patches), 3, 2), np.float32),
+    )
+    vectors, weights, entries = np.zeros((2, room), np.float32), np.empty(room, np.float32), np.empty(room, np.int32)
+    for kind in range(len(TYPE_STARTS) - 1):
+        for x in range(room):
+            store(integral, (x, 0), 0)
+            stills[x] = 0
+        component = flow[max(kind - 2, 0)]
+        for row in range(height + 1):
+            for edge in range(3):
+                top = row - edge * CELL + PATCH
+                for patch in range(firsts[top], firsts[top + 1]):
+                    for half in range(2):
+                        x = patches[np.uint64(patch), 0] + half * CELL
+                        store(edges, (patch, edge, half, 0), load(integral, (x + CELL, 0)) - load(integral, (x, 0)))
+                        if kind == HOF:
+                            still_edges[np.uint64(patch), edge, half] = total(
+                                load(stills, (x,)) + load(stills, (x + LANES,))
+                            )
+            if blocks[row, 0] < 0:
+                continue
+            if kind == HOF:
+                _copy_row(flow, row, vectors)
+            elif kind == HOG:
+                _gradient(grey, row, vectors)
             else:
-                _gradient(grey if kind == 0 else flow[kind - 2], row, vectors)
-            _vote(vectors, FIRST_BINS[kind], kind == 1, votes)
-            for n in range(stops[row] - starts[row]):
-                x = np.uint64(starts[row] + n)
-                one, other = votes[0, x], votes[2, x]
-                columns[one], columns[other] = columns[one] + votes[1, x], columns[other] + votes[3, x]
+                _gradient(component, row, vectors)
+            _weigh(vectors, blocks, row, kind == HOF, weights, entries, stills)
+            _integrate(weights, entries, blocks, row, integral)
+        _normalise(edges, still_edges, kind, patches, sums)
 
 
 @compiled
-def _total_halves(columns: np.ndarray, left: int, edges: np.ndarray, patch: int, edge: int) -> None:
-    bins = edges.shape[2] // 2
-    for half in range(2):
-        first = (left + half * CELL) * BINS
-        for i in range(bins):
-            total = np.uint32(0)
-            for column in range(CELL):
-                total = np.uint32(total + columns[np.uint64(first + column * BINS + i)])
-            edges[patch, edge, np.uint64(half * BINS + i)] = total
+def _arrange(patches: np.ndarray, level: int, height: int, width: int) -> tuple[np.ndarray, ...]:
+    """Sort a level's patches by their top, and find the pixels that they cover; others would cancel out.
+
+    Returns:
+        Each patch's left edge, track and time cell; for each top + PATCH, its first patch; and for each row of the
+        frame, the x of its covered registers, closed by -1.
+    """
+    across = width // LANES + 1
+    firsts, changes = np.empty(height + PATCH + 3, np.int32), np.empty((height + 2, across), np.int32)
+    firsts[:] = 0
+    changes[:] = 0
+    chosen, count = np.empty(len(patches), np.int32), 0
+    for patch in range(len(patches)):
+        chosen[np.uint64(count)] = patch
+        count += patches[patch, 2] == level
+    for patch in chosen[:count]:
+        x, y = _corner(patches, patch, height, width)
+        firsts[y + PATCH + 2] += 1
+        for block in range(PATCH // LANES + 1):
+            changes[y, x // LANES + block] += 1
+            changes[y + PATCH, x // LANES + block] -= 1
+    for y in range(1, len(firsts)):
+        firsts[y] += firsts[y - 1]
+    arranged = np.empty((count, 3), np.int32)
+    for patch in chosen[:count]:
+        x, y = _corner(patches, patch, height, width)
+        place = firsts[y + PATCH + 1]
+        arranged[place, 0], arranged[place, 1], arranged[place, 2] = x, patches[patch, 3], patches[patch, 4]
+        firsts[y + PATCH + 1] += 1
+    blocks = np.empty((height + 1, across + 1), np.int32)
+    for y in range(height + 1):
+        found = 0
+        for block in range(across):
+            changes[y + 1, block] += changes[y, block]
+            blocks[y, np.uint64(found)] = block * LANES
+            found += changes[y, block] > 0
+        blocks[y, found] = -1
+    return arranged, firsts, blocks
 
 
-@compiled
+@inlined
+def _corner(patches: np.ndarray, patch: int, height: int, width: int) -> tuple[int, int]:
+    return max(min(patches[patch, 0] - CELL, width - PATCH), 0), max(min(patches[patch, 1] - CELL, height - PATCH), 0)
+
+
+@inlined
+def _copy_row(flow: np.ndarray, row: int, out: np.ndarray) -> None:
+    width = flow.shape[2]
+    for start in range(0, width, LANES):
+        x = min(start, width - LANES)
+        store(out, (0, x), load(flow, (0, row, x)))
+        store(out, (1, x), load(flow, (1, row, x)))
+        prefetch(flow, (0, row + 2, x))
+        prefetch(flow, (1, row + 2, x))
+
+
+@inlined
 def _gradient(image: np.ndarray, row: int, out: np.ndarray) -> None:
     """Central differences along one row, and zero across the frame's edge."""
     height, width = image.shape
     reach = 1 if 0 < row < height - 1 else 0
+    for start in range(0, width, LANES):
+        x, inner = min(start, width - LANES), min(start, width - LANES - 2)
+        store(out, (0, inner + 1), floats(load(image, (row, inner + 2))) - load(image, (row, inner)))
+        store(out, (1, x), floats(load(image, (row + reach, x))) - load(image, (row - reach, x)))
+        prefetch(image, (row + 3, x))
     out[0, 0] = out[0, width - 1] = 0
-    for i in range(width - 2):
-        out[0, i + 1] = image[row, i + 2] - image[row, i]
-    for i in range(width):
-        out[1, i] = image[row + reach, i] - image[row - reach, i]
 
 
-@compiled
-def _vote(vectors: np.ndarray, first_bin: int, is_flow: bool, votes: np.ndarray) -> None:
-    """Share each vector's length between the two nearest directions. A pixel's votes: bin, weight, bin, weight."""
-    for i in range(vectors.shape[1]):
-        x, y = vectors[0, i], vectors[1, i]
-        length = min(np.sqrt(x * x + y * y), np.float32(LARGEST_MAGNITUDE))
-        angle = _eighths_of_turn(x, y)
-        still = is_flow & (length <= np.float32(STILL_FLOW))
-        share = np.float32(0) if still else angle - np.floor(angle)
-        weight = np.float32(UNIT) if still else length * np.float32(UNIT)
-        direction = np.int32(angle)
-        votes[0, i] = i * BINS + (STILL_BIN if still else first_bin + direction % DIRECTIONS)
-        votes[2, i] = i * BINS + first_bin + (direction + 1) % DIRECTIONS
-        votes[1, i], votes[3, i] = np.int32(weight - weight * share), np.int32(weight * share)
+@inlined
+def _weigh(
+    vectors: np.ndarray,
+    blocks: np.ndarray,
+    row: int,
+    is_flow: bool,
+    weights: np.ndarray,
+    entries: np.ndarray,
+    stills: np.ndarray,
+) -> None:
+    """Write each vector as a multiple of an entry of VOTES. Flow that is too slow counts in `stills` instead."""
+    for block in range(blocks.shape[1]):
+        x = blocks[row, block]
+        if x < 0:
+            break
+        dx, dy = load(vectors, (0, x)), load(vectors, (1, x))
+        weight = abs(dx) + abs(dy)
+        rise = dy * QUARTER / maximum(weight, 1e-20)
+        store(entries, (x,), integers(where(dx > 0, QUARTER + 0.5 + rise, 3 * QUARTER + 0.5 - rise)) * DIRECTIONS)
+        if is_flow:
+            still = dx * dx + dy * dy <= STILL_FLOW**2
+            store(stills, (x,), load(stills, (x,)) + floats(still))
+            weight = where(still, 0, weight)
+        store(weights, (x,), minimum(weight, LARGEST_WEIGHT))
 
 
-@compiled
-def _eighths_of_turn(x: np.float32, y: np.float32) -> np.float32:
-    """atan2(y, x) on a scale of 0 to 8, to within 0.1 degree, in a form that can be vectorised."""
-    slope = min(abs(x), abs(y)) / (max(abs(x), abs(y)) + np.float32(1e-20))
-    angle = slope + slope * (np.float32(1) - slope) * (np.float32(0.3116) + np.float32(0.0844) * slope)
-    angle = np.float32(2) - angle if abs(y) > abs(x) else angle
-    angle = np.float32(4) - angle if x < 0 else angle
-    return np.float32(8) - angle if y < 0 else angle
+@inlined
+def _integrate(weights: np.ndarray, entries: np.ndarray, blocks: np.ndarray, row: int, integral: np.ndarray) -> None:
+    """Each column gains the votes of the pixels to its left."""
+    running = integers(0)
+    for block in range(blocks.shape[1]):
+        first = blocks[row, block]
+        if first < 0:
+            break
+        for lane in range(LANES):
+            x = np.int64(np.uint32(first)) + lane
+            store(integral, (x, 0), load(integral, (x, 0)) + running)
+            running += integers(load(VOTES, (0, entries[x])) * weights[x])
 
 
-@compiled
-def _normalise(edges: np.ndarray, layout: np.ndarray, histograms: np.ndarray) -> None:
+@inlined
+def _normalise(edges: np.ndarray, still_edges: np.ndarray, kind: int, patches: np.ndarray, sums: np.ndarray) -> None:
     """A cell's sums are the difference between the edges above and below it."""
-    cells = np.empty(4 * BINS, np.float32)
+    bins, smoothing = DIRECTIONS + (kind == HOF), np.float32(SMOOTHING * UNIT)
     for patch in range(len(edges)):
-        for lower in range(2):
-            for i in range(edges.shape[2]):
-                sums = np.int32(edges[patch, lower + 1, i] - edges[patch, lower, i])
-                cells[np.uint64(lower * 2 * BINS + i)] = np.float32(sums) + np.float32(SMOOTHING * UNIT)
-        for kind in range(4):
-            start, stop = 4 * FIRST_BINS[kind], 4 * FIRST_BINS[kind + 1]
-            total = np.float32(0)
-            for n in range(stop - start):
-                total += cells[layout[np.uint64(start + n)]]
-            scale = np.float32(1) / total
-            for n in range(stop - start):
-                place = np.uint64(start + n)
-                histograms[patch, place] = cells[layout[place]] * scale
-        for i in range(histograms.shape[1]):
-            histograms[patch, i] = np.sqrt(histograms[patch, i])
+        ahead = min(patch + AHEAD, len(patches) - 1)
+        for line in range(3):
+            prefetch(sums, (patches[ahead, 1], TYPE_STARTS[kind] + 4 * patches[ahead, 2] * bins + 16 * line))
+        cells = (
+            _cell(edges, patch, 0, 0),
+            _cell(edges, patch, 0, 1),
+            _cell(edges, patch, 1, 0),
+            _cell(edges, patch, 1, 1),
+        )
+        whole = total(cells[0] + cells[1] + cells[2] + cells[3])
+        if kind == HOF:
+            count = (
+                still_edges[patch, 2, 0]
+                - still_edges[patch, 0, 0]
+                + (still_edges[patch, 2, 1] - still_edges[patch, 0, 1])
+            )
+            whole += np.float32(UNIT) * count + np.float32(4) * smoothing
+        scale, track = np.float32(1 / CELL_STEPS**2) / whole, np.uint64(patches[patch, 1])
+        for cell in range(4):
+            first = TYPE_STARTS[kind] + (4 * patches[patch, 2] + cell) * bins
+            store(sums, (track, first), load(sums, (track, first)) + root(cells[cell] * scale))
+            if kind == HOF:
+                count = still_edges[patch, cell % 2 + 1, cell // 2] - still_edges[patch, cell % 2, cell // 2]
+                sums[track, np.uint64(first + DIRECTIONS)] += np.sqrt((np.float32(UNIT) * count + smoothing) * scale)
+
+
+@inlined
+def _cell(edges: np.ndarray, patch: int, x: int, y: int) -> Any:
+    return floats(load(edges, (patch, y + 1, x, 0)) - load(edges, (patch, y, x, 0))) + SMOOTHING * UNIT

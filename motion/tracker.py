@@ -1,20 +1,17 @@
 """Improved dense trajectories (Wang and Schmid 2013), one frame at a time."""
 
 from collections import deque
-from dataclasses import dataclass
 
 import numpy as np
 
-from actionfuse.motion.camera import camera_flow, estimate_homography
+from actionfuse.motion.camera import estimate_homography, on_levels
+from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.farneback import residual_flows
 from actionfuse.motion.frames import check_grey
-from actionfuse.motion.histograms import TYPE_ENDS, patch_histograms
-from actionfuse.motion.pyramid import Level, build_pyramid, level_scales
+from actionfuse.motion.pyramid import Pyramid, build_pyramid, level_scales
 from actionfuse.motion.reservoir import Reservoir
-from actionfuse.motion.tracks import LiveTracks, shows_action
-from actionfuse.motion.trajectories import HISTOGRAM_SIZES, STEPS, TIME_CELLS, Trajectories
-
-CELL_STEPS = STEPS // TIME_CELLS
+from actionfuse.motion.tracks import LiveTracks
+from actionfuse.motion.trajectories import STEPS, Trajectories
 
 
 def dense_trajectories(grey: np.ndarray) -> Trajectories:
@@ -24,37 +21,6 @@ def dense_trajectories(grey: np.ndarray) -> Trajectories:
     for frame in grey:
         tracker.push(frame)
     return tracker.result()
-
-
-@dataclass(frozen=True)
-class _Step:
-    """From one frame to the next: on each level, the earlier frame and the flow less the camera's."""
-
-    frame: int
-    greys: list[np.ndarray]
-    flows: list[np.ndarray]
-
-
-@dataclass(frozen=True)
-class _Cohort:
-    """Accepted tracks that started in the same frame and are waiting for their histograms."""
-
-    first_frame: int
-    keys: np.ndarray
-    levels: np.ndarray
-    paths: np.ndarray  # (STEPS + 1, n, 4), in full-size pixels
-    sums: np.ndarray  # (TIME_CELLS, n, values of a patch)
-
-    def finish(self) -> Trajectories:
-        count = len(self.keys)
-        points, steps = self.paths[..., :2].swapaxes(0, 1), self.paths[1:, :, 2:].swapaxes(0, 1)
-        histograms = np.split(self.sums.swapaxes(0, 1), TYPE_ENDS[:-1], axis=-1)
-        return Trajectories(
-            trajectory=steps.reshape(count, -1) / np.linalg.norm(steps, axis=-1).sum(1, keepdims=True),
-            **{name: h.reshape(count, -1) / CELL_STEPS for name, h in zip(HISTOGRAM_SIZES, histograms, strict=True)},
-            points=points.copy(),
-            last_frame=np.full(count, self.first_frame + STEPS, np.int32),
-        )
 
 
 class Tracker:
@@ -68,27 +34,34 @@ class Tracker:
     """
 
     def __init__(self, *, limit: int | None = None, seed: int = 0, shrunk: float = 1.0) -> None:
-        self._shrunk = np.float32(shrunk)
+        self._shrunk = float(shrunk)
         self._reservoir = Reservoir(limit, seed)
         self._frames = 0
         self._shape: tuple[int, ...] = ()
         self._scales = np.empty(0, np.float32)
-        self._pyramid: list[Level] = []
+        self._pyramid: Pyramid | None = None
         self._tracks: list[LiveTracks] = []
-        self._steps: deque[_Step] = deque()
-        self._cohorts: deque[_Cohort] = deque()
+        self._steps: deque[Step] = deque()
+        self._cohorts = Cohorts()
 
     def push(self, grey_frame: np.ndarray) -> None:
         """Take the video's next frame, uint8 (H, W)."""
         check_grey(grey_frame, "HW")
         if self._frames and grey_frame.shape != self._shape:
             raise ValueError(f"Frame {self._frames} has shape {grey_frame.shape}, but earlier ones had {self._shape}.")
-        pyramid = build_pyramid(grey_frame)
         if not self._frames:
             self._shape = grey_frame.shape
             self._scales = np.array(level_scales(self._shape), np.float32)
-            self._tracks = [LiveTracks(*level.grey.shape) for level in pyramid]
-        elif not self._pyramid:  # after a cut, the new frame takes the last one's place
+        if not len(self._scales):  # no patch fits
+            self._frames += 1
+            return
+        pyramid = build_pyramid(grey_frame)
+        if not self._frames:
+            self._tracks = [
+                LiveTracks(grey.shape, scale, self._shrunk)
+                for grey, scale in zip(pyramid.greys, self._scales.tolist(), strict=True)
+            ]
+        elif self._pyramid is None:  # after a cut, the new frame takes the last one's place
             self._frames -= 1
         else:
             self._track(self._pyramid, pyramid)
@@ -99,7 +72,7 @@ class Tracker:
 
     def cut(self) -> None:
         """Let the live tracks go on from the next frame, without following the jump to it."""
-        self._pyramid = []
+        self._pyramid = None
 
     def result(self) -> Trajectories:
         """The trajectories that have ended so far. More frames may be pushed afterwards."""
@@ -107,40 +80,21 @@ class Tracker:
             self._describe(step)
         return self._reservoir.sample()
 
-    def _track(self, previous: list[Level], following: list[Level]) -> None:
-        homography = estimate_homography(previous[0].grey, following[0].grey, previous[0].texture)
-        cameras = [camera_flow(homography, self._shape, level.grey.shape) for level in previous]
-        flows = residual_flows(
-            [level.polynomials for level in previous], [level.polynomials for level in following], cameras
-        )
-        self._steps.append(_Step(self._frames - 1, [level.grey for level in previous], flows))
+    def _track(self, previous: Pyramid, following: Pyramid) -> None:
+        shapes = [grey.shape for grey in previous.greys]
+        cameras = on_levels(estimate_homography(previous.octaves, following.octaves, previous.textures[0]), shapes)
+        flows = residual_flows(previous.polynomials, following.polynomials, cameras, shapes)
+        self._steps.append(Step(self._frames - 1, previous.greys, flows))
         finished = [
-            tracks.advance(level.texture, camera, flow)
-            for tracks, level, camera, flow in zip(self._tracks, previous, cameras, flows, strict=True)
+            tracks.advance(texture, camera, flow)
+            for tracks, texture, camera, flow in zip(self._tracks, previous.textures, cameras, flows, strict=True)
         ]
-        levels = np.repeat(np.arange(len(finished)), [paths.shape[1] for paths in finished])
-        paths = np.concatenate([paths * scale for paths, scale in zip(finished, self._scales, strict=True)], axis=1)
-        accepted = np.flatnonzero(shows_action(paths * self._shrunk))
-        hopeful, keys = self._reservoir.draw_keys(len(accepted))
+        counts = [paths.shape[1] for paths in finished]
+        hopeful, keys = self._reservoir.draw_keys(sum(counts))
         if len(keys):
-            kept = accepted[hopeful]
-            sums = np.zeros((TIME_CELLS, len(kept), TYPE_ENDS[-1]), np.float32)
-            self._cohorts.append(_Cohort(self._frames - STEPS, keys, levels[kept], paths[:, kept], sums))
+            levels, paths = np.arange(len(counts)).repeat(counts)[hopeful], np.concatenate(finished, 1).take(hopeful, 1)
+            self._cohorts.add(self._frames - STEPS, keys, paths, levels, self._scales[levels])
 
-    def _describe(self, step: _Step) -> None:
-        """Add one step's histograms to the cohorts that took it, and hand on the cohort that it completes."""
-        cohorts = [(cohort, age) for cohort in self._cohorts if (age := step.frame - cohort.first_frame) >= 0]
-        if not cohorts:
-            return
-        levels = np.concatenate([cohort.levels for cohort, _ in cohorts])
-        centres = np.concatenate([cohort.paths[age, :, :2] for cohort, age in cohorts]) / self._scales[levels, None]
-        histograms = np.empty((len(levels), TYPE_ENDS[-1]), np.float32)
-        for level, (grey, flow) in enumerate(zip(step.greys, step.flows, strict=True)):
-            if len(rows := np.flatnonzero(levels == level)):
-                histograms[rows] = patch_histograms(grey, flow, centres[rows])
-        start = 0
-        for cohort, age in cohorts:
-            cohort.sums[age // CELL_STEPS] += histograms[start : start + len(cohort.keys)]
-            start += len(cohort.keys)
-            if age == STEPS - 1:
-                self._reservoir.add(cohort.keys, self._cohorts.popleft().finish())
+    def _describe(self, step: Step) -> None:
+        if finished := self._cohorts.describe(step):
+            self._reservoir.add(*finished)

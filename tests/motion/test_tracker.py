@@ -8,9 +8,10 @@ import pytest
 from safetensors.numpy import load, save
 
 from actionfuse.motion import Tracker, Trajectories, dense_trajectories, draw_trajectories
+from actionfuse.motion.cohorts import Cohorts, Step
 from actionfuse.motion.corners import QUALITY, trackable_texture
-from actionfuse.motion.histograms import patch_histograms
-from actionfuse.motion.tracks import shows_action
+from actionfuse.motion.histograms import CELL_STEPS, TRACK_VALUES, add_histograms, split_types
+from actionfuse.motion.tracks import showing_action
 from actionfuse.motion.trajectories import DESCRIPTOR_SIZES
 
 
@@ -125,8 +126,8 @@ def test_each_pruning_rule():
         "jump": path([25] + [0.5] * 14),
         "camera": path([2] * 15, beyond_camera=0.9),
     }
-    kept = shows_action(np.stack(list(paths.values()), axis=1))
-    assert [name for name, keep in zip(paths, kept, strict=True) if keep] == ["walk", "fast step among others"]
+    kept = showing_action(np.stack(list(paths.values()), axis=1) / 2, len(paths), 2.0)
+    assert [list(paths)[track] for track in kept] == ["walk", "fast step among others"]
 
 
 def test_histograms_equal_their_definition(scenes):
@@ -148,11 +149,25 @@ def test_histograms_equal_their_definition(scenes):
                 bins[int(angle // 1 + 1) % 8] += length * (angle % 1)
         return np.sqrt(cells / cells.sum()).ravel()
 
-    found = patch_histograms(grey, flow, np.array([[69, 49], [0, 0], [30.4, 24.6]]))
+    sums = np.zeros((3, TRACK_VALUES), np.float32)
+    add_histograms([grey], [flow], np.int32([[69, 49, 0, 0, 1], [0, 0, 0, 1, 1], [30, 25, 0, 2, 1]]), sums)
+    found = CELL_STEPS * np.hstack([values.reshape(3, 3, -1)[:, 1] for values in split_types(sums).values()])
     fields = [gradient(grey), flow, gradient(flow[0]), gradient(flow[1])]
     for values, corner in zip(found, [(38, 18), (0, 0), (14, 9)], strict=True):
         expected = np.concatenate([histogram(*field, *corner, field is flow) for field in fields])
         np.testing.assert_allclose(values, expected, atol=1e-3)
+
+
+def test_a_track_is_described_at_the_nearest_pixel_of_its_level(scenes):
+    greys = [scenes.texture(100, 140), scenes.texture(50, 70, seed=1)]
+    flows = [np.random.default_rng(0).normal(size=(2, *grey.shape)).astype(np.float32) for grey in greys]
+    cohorts, sums = Cohorts(), np.zeros((1, TRACK_VALUES), np.float32)
+    cohorts.add(0, np.zeros(1), np.tile(np.float32([60.8, 49.2, 1, 0]), (16, 1, 1)), np.array([1]), np.float32([2]))
+    for frame in range(15):
+        finished = cohorts.describe(Step(frame, greys, flows))
+        add_histograms(greys[1:], flows[1:], np.int32([[30, 25, 0, 0, frame // 5]]), sums)
+    for name, expected in split_types(sums).items():
+        np.testing.assert_array_equal(getattr(finished[1], name), expected)
 
 
 def test_corner_strength_equals_opencvs(scenes):
