@@ -16,11 +16,13 @@ class WarmSvm(Protocol):
         """Work on from the present solution, until no optimality condition is missed by more than `violation`."""
 
 
-def descend(svms: Sequence[WarmSvm], weights: np.ndarray, p: float, tol: float, violation: float) -> np.ndarray:
+def descend(
+    svms: Sequence[WarmSvm], weights: np.ndarray, p: float, tol: float, violation: float, rounds: int | None = None
+) -> np.ndarray:
     """Improve SVMs that share their weights until the relative gap is at most `tol`, and return the weights."""
     velocity = np.zeros_like(weights)
     streak = 0
-    for _ in range(MAX_ROUNDS):
+    for _ in range(rounds or MAX_ROUNDS):
         progress = _improve_all(svms, weights, violation)
         if progress.gap(weights, p) <= tol:
             break

@@ -8,7 +8,7 @@ from sklearn.svm import SVC
 
 from actionfuse.kernels.linear_programs import LP_SOLVERS
 from actionfuse.kernels.problem import Progress, norm, uniform_weights
-from actionfuse.kernels.smo import KernelSvm
+from actionfuse.kernels.smo import KernelSvm, assign
 
 MAX_CUTS = 1000
 MAX_TANGENTS_PER_CUT = 30
@@ -57,6 +57,6 @@ def _solve_with_libsvm(svm: KernelSvm, combined: np.ndarray, violation: float) -
     kernel = combined if len(rows) == len(combined) else combined[np.ix_(rows, rows)]
     with config_context(assume_finite=True):
         fitted = SVC(kernel="precomputed", tol=violation).fit(kernel, svm.signs[rows], svm.costs[rows])
-    coef = np.zeros(len(rows))
-    coef[fitted.support_] = fitted.dual_coef_[0]
-    svm.assign(rows, coef)
+    coef = np.zeros(len(combined))
+    coef[rows[fitted.support_]] = fitted.dual_coef_[0]
+    assign([svm], [coef])

@@ -1,9 +1,12 @@
 """Sequential minimal optimisation on a weighted sum of kernels that is never formed."""
 
+from collections.abc import Sequence
+
 import numba
 import numpy as np
 
-from actionfuse.kernels.problem import Progress, svm_gap
+from actionfuse.kernels.problem import Progress, in_threads, svm_gap, thread_count
+from actionfuse.kernels.row_sums import add_products
 from actionfuse.plumbing.compiled import compiled
 
 # The compiler vectorises a maximum of integers but not an argmax, so a score and its position share one integer.
@@ -38,19 +41,26 @@ class KernelSvm:
         return np.flatnonzero((self.coef != 0) | ((self.signs * self.decision < 1 + slack) & (self.costs > 0)))
 
     def restricted(self, rows: np.ndarray) -> "KernelSvm":
-        """The same SVM on a compact copy of `rows`, which must include the support vectors."""
-        kernels = np.empty((len(self.kernels), len(rows), len(rows)), self.kernels.dtype)
-        _gather(self.kernels, rows.astype(np.uint32), kernels)
+        """The same SVM on a compact copy of `rows`, which must ascend and include the support vectors."""
+        kernels = self.kernels
+        if len(rows) < len(self.signs):
+            kernels = np.empty((len(kernels), len(rows), len(rows)), kernels.dtype)
+            _gather(self.kernels, rows.astype(np.uint32), kernels)
         part = KernelSvm(kernels, self.diagonals.take(rows, axis=1), self.signs[rows], self.costs[rows])
         part.coef, part.outputs = self.coef[rows], self.outputs.take(rows, axis=1)
         return part
 
-    def assign(self, rows: np.ndarray, coef: np.ndarray) -> None:
-        change = coef - self.coef[rows]
-        moved = np.flatnonzero(change)
-        fours, factors = (np.pad(values[moved], (0, -len(moved) % 4)).reshape(-1, 4) for values in (rows, change))
-        _add_rows(self.kernels, fours, factors, self.outputs)
-        self.coef[rows] = coef
+
+def assign(svms: Sequence[KernelSvm], coefs: Sequence[np.ndarray]) -> None:
+    """Give SVMs on the same kernels new coefficients (n,). They share the reading of the kernels."""
+
+    def assign_part(part: np.ndarray) -> None:
+        outputs = np.array([svms[at].outputs for at in part])
+        add_products(svms[0].kernels, np.array([coefs[at] - svms[at].coef for at in part]), outputs)
+        for at, own in zip(part, outputs, strict=True):
+            svms[at].coef, svms[at].outputs[:] = coefs[at], own
+
+    in_threads(assign_part, np.array_split(np.arange(len(svms)), min(thread_count(), len(svms))))
 
 
 def diagonals_of(kernels: np.ndarray) -> np.ndarray:
@@ -58,9 +68,15 @@ def diagonals_of(kernels: np.ndarray) -> np.ndarray:
 
 
 @numba.njit(inline="always")
+def _bits(value: float) -> int:
+    """An integer that sorts as the value does, if that is not negative."""
+    return np.float64(value).view(np.int64)  # type: ignore[return-value]
+
+
+@numba.njit(inline="always")
 def _ordered(value: float) -> int:
-    bits = np.float64(value).view(np.int64)
-    return bits ^ ((bits >> 63) & ~NOTHING)  # type: ignore[return-value]
+    bits = _bits(value)
+    return bits ^ ((bits >> 63) & ~NOTHING)
 
 
 @compiled
@@ -77,7 +93,7 @@ def _optimise(
     """A bounded burst of steps on pairs chosen by second-order gain (Fan, Chen and Lin 2005)."""
     m, n = outputs.shape
     gradient, diagonal, curvature = np.empty(n), np.empty(n), np.empty(n)
-    can_rise, can_fall = np.empty(n, np.bool_), np.empty(n, np.bool_)
+    can_rise, can_fall = np.empty(n, np.bool_), np.empty(n)  # the second is a factor, and quicker as a float
     for t in range(n):
         gradient[t], diagonal[t] = signs[t], 0.0
         can_rise[t] = coef[t] < max(signs[t] * costs[t], 0.0)
@@ -97,9 +113,10 @@ def _optimise(
             return
         i = best & POSITION
         top, own = gradient[i], diagonal[i]
+        weight, row = 2 * weights[0], kernels[0, i]
         for t in range(n):
-            curvature[t] = own + diagonal[t]
-        for k in range(m):
+            curvature[t] = own + diagonal[t] - weight * row[t]
+        for k in range(1, m):
             weight, row = 2 * weights[k], kernels[k, i]
             for t in range(n):
                 curvature[t] -= weight * row[t]
@@ -107,9 +124,9 @@ def _optimise(
         best = widest = NOTHING
         for t in range(n):
             slope = max(top - gradient[t], 0.0) * can_fall[t]
-            best = max(best, (_ordered(slope * slope / max(curvature[t], 1e-12)) & ~POSITION) | t)
-            widest = max(widest, _ordered(slope))
-        if widest <= _ordered(violation):
+            best = max(best, (_bits(slope * slope / max(curvature[t], 1e-12)) & ~POSITION) | t)
+            widest = max(widest, _bits(slope))
+        if widest <= _bits(violation):
             return
         j = best & POSITION
 
@@ -168,7 +185,7 @@ def _decide(
     return intercept, linear, square
 
 
-# Both loops below wait on memory. Reading four rows at a time lets the waits overlap.
+# This loop waits on memory. Reading four rows at a time lets the waits overlap.
 @compiled
 def _gather(kernels: np.ndarray, rows: np.ndarray, into: np.ndarray) -> None:
     last = len(rows) - 1
@@ -180,15 +197,3 @@ def _gather(kernels: np.ndarray, rows: np.ndarray, into: np.ndarray) -> None:
                 column = rows[t]
                 into[k, a, t], into[k, b, t] = kernels[k, i, column], kernels[k, j, column]
                 into[k, c, t], into[k, d, t] = kernels[k, u, column], kernels[k, v, column]
-
-
-@compiled
-def _add_rows(kernels: np.ndarray, rows: np.ndarray, factors: np.ndarray, outputs: np.ndarray) -> None:
-    """`rows` and `factors` are (count, 4)."""
-    for k in range(len(kernels)):
-        kernel, output = kernels[k], outputs[k]
-        for at in range(len(rows)):
-            i, j, u, v = kernel[rows[at, 0]], kernel[rows[at, 1]], kernel[rows[at, 2]], kernel[rows[at, 3]]
-            a, b, c, d = factors[at, 0], factors[at, 1], factors[at, 2], factors[at, 3]
-            for t in range(len(output)):
-                output[t] += a * i[t] + b * j[t] + c * u[t] + d * v[t]

@@ -1,5 +1,6 @@
 """Lp-norm multiple kernel learning on kernel matrices."""
 
+import math
 import warnings
 from collections.abc import Sequence
 
@@ -8,23 +9,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from actionfuse.kernels.checks import check_kernel, check_positive, check_sample_weight, check_solver, encode_labels
-from actionfuse.kernels.descent import descend
-from actionfuse.kernels.problem import (
-    MKLSolution,
-    Progress,
-    in_threads,
-    one_against_rest,
-    thread_count,
-    uniform_weights,
-    weight_sharing,
-)
+from actionfuse.kernels.problem import MKLSolution, Progress, in_threads, one_against_rest, weight_sharing
 from actionfuse.kernels.silp import cutting_planes
 from actionfuse.kernels.smo import KernelSvm, diagonals_of
+from actionfuse.kernels.working_sets import solve_sets
 
-ROUGH_GAP = 0.3
-ROUGH_VIOLATION = 0.4
-MARGIN_SLACK = 0.05
-MAX_RESTRICTIONS = 4
+SETS_AT_ONCE = 64  # they share each pass over the kernels, and each holds (m, n) outputs meanwhile
 
 
 def solve_mkl(
@@ -71,23 +61,13 @@ def solve_kernels(
 ) -> MKLSolution:
     """`solve_mkl` on checked input: signs (problems, n) and each sample's cost (n,)."""
     diagonals = diagonals_of(kernels)
-
-    def solve_together(problems: list[int]) -> MKLSolution:
-        svms = [KernelSvm(kernels, diagonals, signs[problem], costs) for problem in problems]
-        weights = _shrink_and_descend(svms, p, tol) if solver == "smo" else cutting_planes(svms, p, tol, lp)
-        progress = Progress.total(svm.measure(weights) for svm in svms)
-        return MKLSolution(
-            weights=np.tile(weights, (len(svms), 1)),
-            dual_coef=np.array([svm.coef for svm in svms]),
-            intercept=np.array([svm.intercept for svm in svms]),
-            decision=np.array([svm.decision for svm in svms]).T,
-            objective=progress.objective(weights),
-            gap=progress.gap(weights, p),
-        )
-
-    sets = weight_sharing(len(signs), shared)
-    # Threads would each hold a combined kernel in the cutting-plane solver.
-    parts = in_threads(solve_together, sets) if solver == "smo" else [solve_together(problems) for problems in sets]
+    sharing = weight_sharing(len(signs), shared)
+    parts: list[MKLSolution] = []
+    for batch in np.array_split(sharing, math.ceil(len(sharing) / SETS_AT_ONCE)):
+        sets = [[KernelSvm(kernels, diagonals, signs[problem], costs) for problem in problems] for problems in batch]
+        # Threads would each hold a combined kernel in the cutting-plane solver.
+        found = solve_sets(sets, p, tol) if solver == "smo" else [cutting_planes(svms, p, tol, lp) for svms in sets]
+        parts += [_solution(svms, weights, p) for svms, weights in zip(sets, found, strict=True)]
     solution = MKLSolution(
         weights=np.vstack([part.weights for part in parts]),
         dual_coef=np.vstack([part.dual_coef for part in parts]),
@@ -106,25 +86,16 @@ def warn_if_short(gap: float, tol: float) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=4)
 
 
-def _shrink_and_descend(svms: Sequence[KernelSvm], p: float, tol: float) -> np.ndarray:
-    """A rough solution shows which samples matter; the fine work is done on a copy of those, which stays in cache."""
-    m, n = len(svms[0].kernels), len(svms[0].signs)
-    weights = descend(svms, uniform_weights(m, p), p, max(tol, ROUGH_GAP), ROUGH_VIOLATION)
-    violation = ROUGH_VIOLATION / 4
-    for _ in range(MAX_RESTRICTIONS):
-        in_play = [svm.rows_in_play(MARGIN_SLACK) for svm in svms]
-        # A large copy gains little, and all threads' copies together must not outgrow the kernels.
-        if sum(len(rows) ** 2 for rows in in_play) > n * n / max(thread_count(), 4):
-            break
-        parts = [svm.restricted(rows) for svm, rows in zip(svms, in_play, strict=True)]
-        weights = descend(parts, weights, p, tol, violation)
-        for svm, rows, part in zip(svms, in_play, parts, strict=True):
-            svm.assign(rows, part.coef)
-        gap = Progress.total(svm.measure(weights) for svm in svms).gap(weights, p)
-        if gap <= tol:
-            return weights
-        violation = min(gap, violation)
-    return descend(svms, weights, p, tol, violation)
+def _solution(svms: Sequence[KernelSvm], weights: np.ndarray, p: float) -> MKLSolution:
+    progress = Progress.total(svm.measure(weights) for svm in svms)
+    return MKLSolution(
+        weights=np.tile(weights, (len(svms), 1)),
+        dual_coef=np.array([svm.coef for svm in svms]),
+        intercept=np.array([svm.intercept for svm in svms]),
+        decision=np.array([svm.decision for svm in svms]).T,
+        objective=progress.objective(weights),
+        gap=progress.gap(weights, p),
+    )
 
 
 def _as_kernels(K: ArrayLike) -> np.ndarray:
