@@ -9,6 +9,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from actionfuse.plumbing.errors import InputError
+
 PREFIX = "actionfuse-mkl-"  # and the format's number: the key of the metadata
 
 
@@ -56,8 +58,8 @@ def read_state(path: str | Path, newest: int) -> tuple[int, dict[str, Any]]:
                 return version, json.loads(texts[str(version)], object_hook=decode)
     except (SafetensorError, KeyError, ValueError) as error:
         raise damaged(path) from error
-    raise ValueError(f"{path} has format {version}, and this version reads up to {newest}. Upgrade actionfuse.")
+    raise InputError(f"{path} has format {version}, and this version reads up to {newest}. Upgrade actionfuse.")
 
 
-def damaged(path: str | Path) -> ValueError:
-    return ValueError(f"{path} is damaged, or is not a model saved by MKLClassifier.")
+def damaged(path: str | Path) -> InputError:
+    return InputError(f"{path} is damaged, or is not a model saved by MKLClassifier.")

@@ -10,6 +10,8 @@ from safetensors.numpy import save_file
 from actionfuse.kernels import MKLClassifier
 from actionfuse.kernels.model_file import FORMAT
 from actionfuse.kernels.storage import read_state, write_state
+from actionfuse.plumbing.errors import InputError
+from actionfuse.plumbing.files import naming_damage
 
 STORED = Path(__file__).with_name("stored")
 
@@ -32,6 +34,14 @@ def test_only_named_fields_are_saved(tmp_path):
     model.save(tmp_path / "model")
     saved = read_state(tmp_path / "model", FORMAT)[1]
     assert set(vars(model)) - set(saved) == {"scribble_", "held_out_proba_", "learning_curve_"}
+
+
+@pytest.mark.parametrize(("version", "times"), [(FORMAT, 1), (FORMAT + 1, 0)])
+def test_opening_a_run_adds_nothing_to_the_refusal(tmp_path, version, times):
+    write_state(path := tmp_path / "model", version, {})
+    with pytest.raises(InputError) as refusal, naming_damage(path):
+        MKLClassifier.load(path)
+    assert str(refusal.value).count("is damaged") == times
 
 
 def test_later_and_foreign_files_are_refused(tmp_path):
