@@ -27,13 +27,17 @@ def calibrate(
 
     A weak prior keeps the factor finite when no held-out sample is wrong.
     """
+    # A positive factor leaves each row's best score the best, so one shift keeps exp from overflowing at all factors.
+    behind = np.ascontiguousarray((scores - scores.max(axis=1, keepdims=True)).T)
+    truth = weights @ behind[labels, np.arange(len(labels))]
 
     def loss(log_ratio: float) -> float:
-        return cross_entropy(USUAL_SHARPNESS * np.exp(log_ratio) * scores, labels, weights)[0] + log_ratio**2 / 2
+        factor = USUAL_SHARPNESS * np.exp(log_ratio)
+        return float(weights @ np.log(np.exp(factor * behind).sum(axis=0)) - factor * truth + log_ratio**2 / 2)
 
     lowest = np.log(least / USUAL_SHARPNESS)
     best = min(minimize_scalar(loss, bounds=(lowest, 8), method="bounded").x, lowest, key=loss)
-    return USUAL_SHARPNESS * float(np.exp(best)), float(loss(best))
+    return USUAL_SHARPNESS * float(np.exp(best)), loss(best)
 
 
 def judge(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> tuple[float, float]:

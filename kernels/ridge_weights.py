@@ -9,6 +9,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from actionfuse.kernels.calibration import cross_entropy, judge
+from actionfuse.kernels.fold_inverse import invert_for
 
 MAX_SAMPLES = 3000  # each step costs their cube
 MAX_STEPS = 25
@@ -36,9 +37,8 @@ def held_out_weights(
     # A block that has memorised the fitted rows drowns the others at any ordinary weight, and the loss is flat
     # there. So the search may also start with one block, or all but one, switched off.
     corners = np.unique(np.vstack([np.zeros(m), np.eye(m), 1 - np.eye(m)]), axis=0) * SWITCHED_OFF
-    start = min(
-        (np.r_[corner + np.log(prior / prior.max()), 0.0] for corner in corners), key=lambda point: loss(point)[0]
-    )
+    starts = [np.r_[corner + np.log(prior / prior.max()), 0.0] for corner in corners]
+    start = min(starts, key=lambda point: loss(point, gradient=False)[0])
     bounds = [(2 * SWITCHED_OFF, -SWITCHED_OFF)] * m + [(-3.0, 3.0)]
     options = {"maxfun": MAX_STEPS, "ftol": 1e-4}
     return softmax(minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x[:-1])
@@ -64,36 +64,35 @@ class RidgeLoss:
         self.folds = [np.flatnonzero(fold) for fold in folds if fold.any()]
         self.targets = 2 * np.eye(labels.max() + 1, dtype=kernels.dtype)[labels]
 
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
+    def __call__(self, point: np.ndarray, gradient: bool = True) -> tuple[float, np.ndarray]:
+        """With `gradient=False` the gradient is left empty."""
         weights, log_ridge = softmax(point[:-1]), point[-1]
         ridge = USUAL_RIDGE * np.exp(log_ridge) / self.sample_weight
         system = np.tensordot(weights.astype(self.kernels.dtype), self.kernels, 1)
         system += 1  # an intercept
         system.flat[:: len(system) + 1] += ridge
-        inverse = _invert(system)
-        coef = inverse @ self.targets
+        inverse = invert_for(system, self.folds)
+        coef = inverse.times(self.targets)
 
         # One inverse H serves all folds: the model fitted without fold b misses its targets by H_bb^-1 coef_b.
-        corners = [_invert(inverse[np.ix_(fold, fold)]) for fold in self.folds]
-        residuals = np.zeros_like(coef)
-        for fold, corner in zip(self.folds, corners, strict=True):
-            residuals[fold] = corner @ coef[fold]
+        corners = [_invert(corner) for corner in inverse.corners()]
+        residuals = [corner @ coef[fold] for fold, corner in zip(self.folds, corners, strict=True)]
         rows = np.concatenate(self.folds)
-        scores = (self.targets - residuals)[rows].astype(np.float64)
-        # The calibration is at its optimum, so it adds nothing to the gradient.
+        scores = (self.targets[rows] - np.vstack(residuals)).astype(np.float64)
         sharpness, loss = judge(scores, self.labels[rows], self.sample_weight[rows])
+        loss += log_ridge**2 / 2 - self.pull @ np.log(weights)
+        if not gradient:
+            return loss, np.empty(0)
+
+        # The calibration is at its optimum, so it adds nothing to the gradient.
         by_score = np.zeros_like(coef)
         by_score[rows] = sharpness * cross_entropy(sharpness * scores, self.labels[rows], self.sample_weight[rows])[1]
-
-        left, right = [], []
-        for fold, corner in zip(self.folds, corners, strict=True):
-            columns = inverse[fold].T
-            left.append(columns @ (corner @ by_score[fold]))
-            right.append(coef - columns @ residuals[fold])
-        by_entry = np.hstack(left) @ np.hstack(right).T
+        left = inverse.columns_times(
+            [corner @ by_score[fold] for fold, corner in zip(self.folds, corners, strict=True)]
+        )
+        right = np.tile(coef, len(self.folds)) - inverse.columns_times(residuals)
+        by_entry = np.matmul(left, right.T, out=system)
         by_weight = np.array([np.einsum("ij,ij->i", kernel, by_entry).sum(dtype=np.float64) for kernel in self.kernels])
-
-        loss += log_ridge**2 / 2 - self.pull @ np.log(weights)
         by_log_weight = weights * by_weight - self.pull
         return loss, np.r_[by_log_weight - weights * by_log_weight.sum(), by_entry.diagonal() @ ridge + log_ridge]
 

@@ -4,6 +4,7 @@ from scipy.optimize import approx_fprime
 from sklearn.metrics.pairwise import rbf_kernel
 
 from actionfuse.kernels import MKLClassifier, ridge_weights
+from actionfuse.kernels.fold_inverse import invert_for
 from actionfuse.kernels.held_out import hold_out
 
 pytestmark = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning", "error::RuntimeWarning")
@@ -132,3 +133,16 @@ def test_the_ridge_gradient_matches_finite_differences():
     loss = ridge_weights.RidgeLoss(kernels, LABELS[:60], random.uniform(0.5, 2, 60), folds)
     point = random.normal(size=4)
     np.testing.assert_allclose(loss(point)[1], approx_fprime(point, lambda x: loss(x)[0], 1e-5), atol=2e-3)
+
+
+@pytest.mark.parametrize("ridge", [1.0, -3.0])
+def test_the_parts_of_the_inverse_match_the_whole_also_if_it_is_indefinite(ridge):
+    random = np.random.default_rng(0)
+    matrix = rbf_kernel(random.normal(size=(30, 4))) + ridge * np.eye(30)
+    folds, values = np.split(random.permutation(30)[:20], [1, 12]), random.normal(size=(30, 2))
+    parts, whole = invert_for(matrix, folds), np.linalg.inv(matrix)
+    np.testing.assert_allclose(parts.times(values), whole @ values)
+    expected = np.hstack([whole[:, fold] @ values[fold] for fold in folds])
+    np.testing.assert_allclose(parts.columns_times([values[fold] for fold in folds]), expected)
+    for fold, corner in zip(folds, parts.corners(), strict=True):
+        np.testing.assert_allclose(corner, whole[np.ix_(fold, fold)])
