@@ -36,9 +36,7 @@ def easy_mkl(kernels: np.ndarray) -> Callable[[np.ndarray], object] | None:
     return lambda labels: EasyMKL(lam=0.1).fit(tensors, torch.from_numpy(labels.astype(int)))
 
 
-def compare(
-    title: str, kernels: np.ndarray, labels: np.ndarray, *, rounds: int = 3, with_easy_mkl: bool = True
-) -> None:
+def compare(title: str, kernels: np.ndarray, labels: np.ndarray, *, with_easy_mkl: bool = True) -> None:
     classes = len(np.unique(labels))
     solution = solve_mkl(kernels, labels)  # also compiles
     summed = kernels.sum(axis=0, dtype=np.float64) / np.sqrt(len(kernels))
@@ -48,7 +46,6 @@ def compare(
             "ours, p=1": lambda: solve_mkl(kernels, labels, p=1),
             "libsvm on the summed kernel": lambda: OneVsRestClassifier(SVC(kernel="precomputed")).fit(summed, labels),
         },
-        rounds,
     )
     # The slow contenders solve one class after another, so a few classes tell the whole.
     slow = {
@@ -70,7 +67,7 @@ def main() -> None:
     blocks, labels = synthetic_blocks(3570, classes=51, blocks=3, width=2048)
     compare("HMDB-51's size", rbf_kernels(blocks), labels)
     blocks, labels = synthetic_blocks(3570, classes=51, blocks=20, width=256)
-    compare("Many kernels", rbf_kernels(blocks), labels, rounds=1, with_easy_mkl=False)
+    compare("Many kernels", rbf_kernels(blocks), labels, with_easy_mkl=False)
     blocks, labels = mfeat()
     standardised = {name: (values - values.mean(axis=0)) / values.std(axis=0) for name, values in blocks.items()}
     compare("mfeat", rbf_kernels(standardised), labels)
