@@ -23,6 +23,8 @@ CACHED_BYTES = 32e6  # a usual last-level cache
 MANY_SVMS = 16  # for fewer, a start on the summed kernel saves less than the sum costs
 STAND_IN_GAIN = 30  # a round cannot divide the true gap by much more, however well its stand-ins are solved
 STAND_IN_UPDATES = 100
+STAND_IN_TOL = 0.8  # of `tol`; the rest is room for the stand-in's error
+SLACK_PER_GAP = 3  # near the optimum the steps are short, and fewer samples can reach the margin
 STALE_WEIGHTS = 0.15  # the relative distance at which the kernels are summed anew
 
 
@@ -72,11 +74,11 @@ class SharedWeights:
 
     def propose(self, summed: SummedKernel) -> list[np.ndarray]:
         """Move the weights, and return each SVM's next coefficients (n,)."""
-        in_play = self._in_play()
+        in_play = self._in_play(min(MARGIN_SLACK, SLACK_PER_GAP * self.gap))
         if not self._worth_copying(in_play, 1):
             in_play = [np.arange(self.n)] * len(in_play)
         parts = [StandIn(svm, rows, summed) for svm, rows in zip(self.svms, in_play, strict=True)]
-        tol = max(self.gap / STAND_IN_GAIN, self.tol / 2)
+        tol = max(self.gap / STAND_IN_GAIN, STAND_IN_TOL * self.tol)
         self.weights = descend(parts, self.weights, self.p, tol, min(self.gap, FINE_VIOLATION), STAND_IN_UPDATES)
         return self._spread(parts, in_play)
 
@@ -97,8 +99,8 @@ class SharedWeights:
     def _measured_gap(self) -> float:
         return Progress.total(svm.measure(self.weights) for svm in self.svms).gap(self.weights, self.p)
 
-    def _in_play(self) -> list[np.ndarray]:
-        return [svm.rows_in_play(MARGIN_SLACK) for svm in self.svms]
+    def _in_play(self, slack: float = MARGIN_SLACK) -> list[np.ndarray]:
+        return [svm.rows_in_play(slack) for svm in self.svms]
 
     def _worth_copying(self, in_play: Sequence[np.ndarray], kernels: int) -> bool:
         """A large copy gains little, and all threads' copies together must not outgrow the kernels."""
