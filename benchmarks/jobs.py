@@ -143,7 +143,7 @@ def enlarge(source: Path, target: Path, size: tuple[int, int], *, fps: int, seco
     target.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(target), "w") as container:
         stream = container.add_stream("libx264", fps, {"preset": "ultrafast"})
-        stream.width, stream.height = size
+        stream.cctx.width, stream.cctx.height = size
         order = np.repeat([*range(len(frames)), *range(len(frames) - 2, 0, -1)], fps // 30)
         for number, index in enumerate(islice(cycle(order), fps * seconds)):
             frames[index].pts = number

@@ -23,7 +23,7 @@ def accuracy(features: np.ndarray, labels: np.ndarray, train: np.ndarray, test: 
 
 
 def squares(path: Path) -> np.ndarray:
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(str(path)) as container:
         decoded = list(container.decode(video=0))
     images = [decoded[(2 * n + 1) * len(decoded) // (2 * FRAMES)].to_ndarray(format="rgb24") for n in range(FRAMES)]
     short = min(images[0].shape[:2])

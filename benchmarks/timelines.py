@@ -90,7 +90,7 @@ def join(clips: Sequence[Row], file: Path) -> list[Row]:
     marks, frames = [], 0
     with av.open(str(file), "w") as container:
         stream = container.add_stream("libx264", 30, {"preset": "ultrafast", "crf": "23", "threads": "1", "g": "60"})
-        stream.width, stream.height = 320, 240
+        stream.cctx.width, stream.cctx.height = 320, 240
         for clip in clips:
             first = frames
             for frame in decode(data_folder() / clip["path"]):

@@ -72,7 +72,7 @@ def read_header(source: Source, fps: float | None = None) -> Header:
         if isinstance(source, np.ndarray) or (isinstance(source, Path) and source.is_dir()):
             return _stills(source, fps)[0]
         with _opened(source, _ignore) as packets:
-            width, height = packets.stream.width, packets.stream.height
+            width, height = packets.stream.cctx.width, packets.stream.cctx.height
             return Header(width, height, packets.fps, *TimedFrames(packets).length())
 
 
@@ -203,7 +203,7 @@ def _opened(source: Path | bytes, damaged: Callable[[str], None]) -> Iterator[Pa
     if isinstance(source, Path) and not source.is_file():
         raise ValueError("no such file")
     with closing(Packets(source, damaged)) as packets:
-        check_size(packets.stream.width, packets.stream.height)
+        check_size(packets.stream.cctx.width, packets.stream.cctx.height)
         yield packets
 
 
@@ -213,8 +213,8 @@ def _file_frames(
     with _opened(source, damaged) as packets:
         if min(end, packets.claimed_seconds()) - start > MAX_HOURS * 3600:  # a claim alone refuses nothing
             check_span(source, min(end, read_header(source).seconds) - start)
-        stream = packets.stream
-        size = output_size(stream.width, stream.height, float(stream.sample_aspect_ratio or 1), short_side)
+        codec = packets.stream.cctx
+        size = output_size(codec.width, codec.height, float(packets.stream.sample_aspect_ratio or 1), short_side)
         converter, orientation = Converter(size), None
         decord_images = None
         if decoder == "decord" and isinstance(source, Path) and _suits_decord(packets):
@@ -239,7 +239,7 @@ def upright_rgb(frame: av.VideoFrame, converter: Converter, orientation: Orienta
 
 def _suits_decord(packets: Packets) -> bool:
     """decord cannot open AV1, starts MPEG streams late, flattens HDR to 8 bits and knows few colour matrices."""
-    codec = packets.stream.codec_context
+    codec = packets.stream.cctx
     is_ordinary = codec.color_trc not in (hdr.PQ, hdr.HLG) and codec.colorspace in IN_SWSCALE
     return is_ordinary and not packets.mpeg and not packets.raw and codec.codec.canonical_name != "av1"
 

@@ -24,7 +24,7 @@ class TimedFrames:
 
     def __init__(self, packets: Packets) -> None:
         self.packets = packets
-        codec = packets.stream.codec_context
+        codec = packets.stream.cctx
         rest = packets.from_start()
         head = list(islice(rest, HEAD))
         stamps = [packet.pts for packet in head]
@@ -106,7 +106,7 @@ class TimedFrames:
 
     def _frames(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
         """What comes out for one packet, or at the end for None. None if the decoder refuses it."""
-        codec = self.packets.stream.codec_context
+        codec = self.packets.stream.cctx
         try:
             try:
                 frames = codec.decode(packet)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 
@@ -48,10 +48,9 @@ class Packets:
     def __init__(self, source: Path | bytes, damaged: Callable[[str], None]) -> None:
         self.source, self.damaged = source, damaged
         self._open()
-        stream, codec, name = self.stream, self.stream.codec_context, self.file.format.name
+        stream, codec, name = self.stream, self.stream.cctx, self.file.format.name
         self.formats = set(name.split(","))
-        untimed: Any = av.format.Flags.no_timestamps.value
-        self.raw = bool(self.file.format.flags & untimed) or name.endswith("_pipe")
+        self.raw = bool(self.file.format.flags & av.format.Flags.no_timestamps.value) or name.endswith("_pipe")
         self.mpeg = name in ("mpegts", "mpeg")
         self.counted = self.raw and name != "m4v"  # MPEG-4 has times in the frames themselves
         self.in_decoding_order = self.counted or name == "avi"
@@ -65,18 +64,18 @@ class Packets:
         self.start = 0 if self.in_decoding_order else stream.start_time or 0
 
     def _open(self) -> None:
-        # An absolute path cannot be taken for a URL, and a playlist posing as a video may name local files only.
+        # PyAV never takes a Path for a URL, and a playlist posing as a video may name local files only.
         source = self.source
-        target, allowed = (str(source.absolute()), "file") if isinstance(source, Path) else (io.BytesIO(source), "none")
+        target, allowed = (source, "file") if isinstance(source, Path) else (io.BytesIO(source), "none")
         try:
-            self.file = av.open(target, "r", metadata_errors="ignore", options={"protocol_whitelist": allowed})
+            self.file = av.open(target, "r", options={"protocol_whitelist": allowed})
         except (av.error.EOFError, av.error.InvalidDataError) as error:
             with source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as content:
                 if content.read(8)[4:] != b"ftyp":  # MP4 and MOV, which mostly have their index at the end
                     raise
             raise ValueError("it cannot be decoded (its index is missing or damaged; was it cut off?)") from error
         stream = self.file.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None or not stream.width * stream.height:
+        if not isinstance(stream, av.VideoStream) or not (codec := stream.cctx) or not codec.width * codec.height:
             self.file.close()
             raise ValueError("it holds no video that can be decoded")
         self.stream, self._untouched = stream, True
@@ -235,7 +234,7 @@ class Packets:
             packet.pts = stamp
             if stamp is None and clock.decoded is not None:  # MPEG-PS stamps only some frames
                 clock.decoded += round(length)
-                clock.end = max(clock.end, clock.decoded + (1 + self.stream.codec_context.reorder_depth) * length)
+                clock.end = max(clock.end, clock.decoded + (1 + self.stream.cctx.reorder_depth) * length)
             elif not packet.is_discard:
                 clock.end = clock.end + length if stamp is None else max(clock.end, stamp + length)
             yield packet

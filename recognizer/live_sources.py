@@ -144,9 +144,9 @@ class Feed:
     def _demuxed(self, address: str, options: dict[str, str]) -> Frames:
         options = options | {"analyzeduration": "1000000"}  # by default FFmpeg looks at 5 s before it gives a frame
         timeout = None if address == STANDARD_INPUT else SILENCE
-        with av.open(address, options=options, timeout=timeout, metadata_errors="ignore") as container:
+        with av.open(address, options=options, timeout=timeout) as container:
             stream, kind = container.streams.best("video"), container.format.name
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            if not isinstance(stream, av.VideoStream) or stream.cctx is None:
                 return
             if container.duration or ((container.size or 0) > 0 and kind != "hls"):
                 self._can_resume = False  # a file on a server, whose end is no break
@@ -157,7 +157,7 @@ class Feed:
                 stamp = None if self.fps else time.monotonic() if kind == "mpjpeg" else frame.time
                 step = usual if stamp is None or previous is None else stamp - previous
                 moment, previous = moment + (step if 0 < step < LONGEST_PAUSE else usual), stamp
-                aspect = float(stream.codec_context.sample_aspect_ratio or 1)
+                aspect = float(stream.cctx.sample_aspect_ratio or 1)
                 converter = converter or self._converter(frame.width, frame.height, aspect)
                 yield Frame(moment, partial(upright_rgb, frame, converter, Orientation.of(frame)))
 

@@ -47,7 +47,7 @@ def test_a_part_starts_and_ends_on_the_right_frames(numbered_file, decoder):
 @pytest.mark.parametrize("decoder", DECODERS)
 def test_a_length_is_the_number_of_frames_that_decode(real_data, decoder):
     path = next((real_data / "hmdb51_originals/golf").iterdir())
-    with av.open(str(path), metadata_errors="ignore") as file:
+    with av.open(str(path)) as file:
         claimed = file.streams.video[0].frames
     video = read_video(path, decoder=decoder)
     assert len(video) == claimed - 1
@@ -69,9 +69,9 @@ def write_components(path, components, matrix, transfer=2):
     codes = (4 * (components * [219, 224, 224] + [16, 128, 128])).round().astype(np.uint16)
     with av.open(str(path), "w") as file:
         stream = file.add_stream("ffv1", 30)
-        stream.height, stream.width, stream.pix_fmt = *codes.shape[:2], "yuv444p10le"
-        stream.codec_context.colorspace, stream.codec_context.color_trc = matrix, transfer
-        frame = av.VideoFrame(stream.width, stream.height, "yuv444p10le")
+        stream.cctx.height, stream.cctx.width, stream.cctx.pix_fmt = *codes.shape[:2], "yuv444p10le"
+        stream.cctx.colorspace, stream.cctx.color_trc = matrix, transfer
+        frame = av.VideoFrame(stream.cctx.width, stream.cctx.height, "yuv444p10le")
         for plane, values in zip(frame.planes, codes.transpose(2, 0, 1), strict=True):
             np.frombuffer(plane, np.uint16).reshape(plane.height, -1)[:, : plane.width] = values
         file.mux(stream.encode(frame) + stream.encode())

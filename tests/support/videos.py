@@ -35,10 +35,10 @@ def _encode(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", format, container_options=muxer) as container:
         stream = container.add_stream(codec, Fraction(fps), options or {})
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt, stream.bit_rate = pixels, 2_000_000
+        stream.cctx.height, stream.cctx.width = images[0].shape[:2]
+        stream.cctx.pix_fmt, stream.cctx.bit_rate = pixels, 2_000_000
         if times is not None:
-            stream.codec_context.time_base = tick
+            stream.cctx.time_base = tick
         if prepare:
             prepare(stream)
         for index, image in enumerate(images):
@@ -52,7 +52,7 @@ def _encode(
 
 def remux(source, path):
     """As `ffmpeg -i x.avi -c copy x.mp4` does: decoding times pass for presentation times."""
-    with av.open(str(source), metadata_errors="ignore") as original, av.open(str(path), "w") as copy:
+    with av.open(str(source)) as original, av.open(str(path), "w") as copy:
         stream = copy.add_stream_from_template(original.streams.video[0])
         for packet in original.demux(video=0):
             if packet.size:
@@ -74,7 +74,7 @@ def encode_hdr(path, ordinary, transfer):
         signal = np.where(scene <= 1 / 12, np.sqrt(3 * scene), curved)
 
     def tag(stream):
-        stream.codec_context.color_trc, stream.codec_context.color_primaries = transfer, 9
+        stream.cctx.color_trc, stream.cctx.color_primaries = transfer, 9
 
     return encode(path, list((65535 * signal).astype(np.uint16)), pixels="yuv420p10le", prepare=tag)
 
