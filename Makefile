@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# 3.14 if there is one, since it can run the tests too. Otherwise python3, asked where pyenv cannot see .python-version.
+WHERE := -c 'import sys; print(sys.executable)' 2> /dev/null
+PYTHON ?= $(shell python3.14 $(WHERE) || (cd / && python3 $(WHERE)) || echo python3)
 BIN := .venv/bin
 PACKAGES := $(patsubst %/py.typed,%,$(wildcard */py.typed))
 
@@ -45,14 +47,19 @@ links:
 	mkdir -p build/typing/actionfuse
 	for package in $(PACKAGES); do ln -sfn ../../../$$package build/typing/actionfuse/$$package; done
 
-$(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 14) and "Choose Python 3.11 to 3.14, as in: make train PYTHON=python3.12")'
-	$(PYTHON) -m venv .venv
+# Makes .venv unless it exists. Stops with the message $(2) unless its Python is $(1) 3.14.
+define environment
+@"$(or $(wildcard $(BIN)/python),$(PYTHON))" -c 'import sys; sys.exit(not sys.version_info[:2] $(1) (3, 14) and \
+f"$(2), but {sys.executable} is {sys.version.split()[0]}. Remove any .venv, and give make PYTHON=/path/to/python3.14")'
+test -x $(BIN)/python || "$(PYTHON)" -m venv .venv
+endef
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+.venv/.installed: pyproject.toml
+	$(call environment,>=,actionfuse needs Python 3.14 or newer)
 	$(BIN)/pip install -e .
 	touch $@
 
-.venv/.installed-dev: pyproject.toml | $(BIN)/python
+.venv/.installed-dev: pyproject.toml
+	$(call environment,==,Tests and lint need Python 3.14 (onnxruntime has no build for 3.15))
 	$(BIN)/pip install -e ".[dev,decord,mosek,onnx,serve]"
 	touch $@ .venv/.installed
