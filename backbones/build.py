@@ -1,6 +1,7 @@
 """From a name and settings to a backbone."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,7 +45,9 @@ def _parameters(name: str) -> dict[str, inspect.Parameter]:
     found: dict[str, inspect.Parameter] = {}
     for cls in backbone_class(name).__mro__:
         if issubclass(cls, Backbone) and "__init__" in vars(cls):
-            _, *parameters = inspect.signature(vars(cls)["__init__"]).parameters.values()
+            # An annotation may name what is imported only for type checkers.
+            signature = inspect.signature(vars(cls)["__init__"], annotation_format=Format.FORWARDREF)
+            _, *parameters = signature.parameters.values()
             found = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)} | found
             if all(p.kind != p.VAR_KEYWORD for p in parameters):
                 break

@@ -1,4 +1,9 @@
+from typing import TYPE_CHECKING
+
 from actionfuse.backbones import TResNet, base, build_backbone
+
+if TYPE_CHECKING:  # a constructor's annotations need not exist at run time
+    from numbers import Integral
 
 
 def test_a_subclass_hands_its_keyword_arguments_to_its_parent(monkeypatch):
@@ -8,6 +13,6 @@ def test_a_subclass_hands_its_keyword_arguments_to_its_parent(monkeypatch):
 
 
 class Small(TResNet):
-    def __init__(self, extra=1, **arguments):
+    def __init__(self, extra: Integral = 1, **arguments):
         super().__init__(rgb_depth=18, **arguments)
         self.extra, self.handed_on = extra, arguments
