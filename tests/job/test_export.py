@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -78,3 +79,8 @@ def test_a_model_from_a_folder_loses_its_path(fit, actions, command, tmp_path):
 def test_onnx_says_that_a_frozen_network_cannot_classify(command, tmp_path):
     pytest.importorskip("onnxscript")
     assert "cannot classify" in command("onnx", STORED / "format_1_frozen", tmp_path / "net.onnx", "--plugin", PLUGIN)
+
+
+def test_onnx_names_the_packages_that_it_lacks(command, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxscript", None)
+    assert "pip install onnx onnxscript" in command("onnx", STORED / "format_1_frozen", tmp_path / "net.onnx", status=1)
