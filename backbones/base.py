@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from actionfuse.plumbing.plugins import Registry
 from actionfuse.plumbing.streams import STREAMS
 
-REGISTRY: Registry[type["Backbone"]] = Registry("backbone")
+REGISTRY: Registry[type[Backbone]] = Registry("backbone")
 
 
 class Backbone(nn.Module):

@@ -88,7 +88,7 @@ def _takes(image_model: nn.Module, height: int, width: int) -> bool:
     try:
         with torch.no_grad():
             image_model.eval()(torch.zeros(1, 3, height, width))
-    except (AssertionError, RuntimeError, ValueError):
+    except AssertionError, RuntimeError, ValueError:
         return False
     finally:
         image_model.train()

@@ -194,7 +194,7 @@ def onnx(options: Namespace) -> None:
     print(f"Wrote {options.file}\n{contents}")
 
 
-def load_recognizer(options: Namespace) -> "Recognizer":
+def load_recognizer(options: Namespace) -> Recognizer:
     pairs = vars(options).get("features", [])
     if any("=" not in pair for pair in pairs):
         raise InputError("--features takes NAME=FILE.")
@@ -208,7 +208,7 @@ def load_recognizer(options: Namespace) -> "Recognizer":
         gc.enable()
 
 
-def _check_listing(data: DataConfig, task: str | None) -> "list[Video]":
+def _check_listing(data: DataConfig, task: str | None) -> list[Video]:
     """A mistake in a label file should not wait for torch. Returns the clips that it lists."""
     from actionfuse.datamodules.annotations import is_timeline, read_annotations
 
@@ -221,7 +221,7 @@ def _check_listing(data: DataConfig, task: str | None) -> "list[Video]":
     return []
 
 
-def _labelled(prediction: "Prediction | InputError") -> tuple[dict[str, Any], str]:
+def _labelled(prediction: Prediction | InputError) -> tuple[dict[str, Any], str]:
     if isinstance(prediction, InputError):
         raise prediction
     result = {"label": prediction.label, "probabilities": prediction.probabilities, "unsure": prediction.unsure}
@@ -229,7 +229,7 @@ def _labelled(prediction: "Prediction | InputError") -> tuple[dict[str, Any], st
     return result, f" {prediction.label} ({prediction.probabilities[prediction.label]:.0%}){doubt}"
 
 
-def _explained(recognizer: "Recognizer", video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
+def _explained(recognizer: Recognizer, video: Path, options: Namespace) -> tuple[dict[str, Any], str]:
     folder = options.output or recognizer.run.folder / "explanations"
     names = (folder / f"{video.stem}.explained{f'-{n}' if n > 1 else ''}.mp4" for n in count(1))
     output = next(name for name in names if not name.exists())
@@ -240,7 +240,7 @@ def _explained(recognizer: "Recognizer", video: Path, options: Namespace) -> tup
     return result | {"shares": prediction.shares, "explanation": str(output)}, text
 
 
-def _print_results(run: "Run") -> None:
+def _print_results(run: Run) -> None:
     from actionfuse.results.commands import predict_command
     from actionfuse.results.text import describe_results
     from actionfuse.timelines.text import describe_timelines

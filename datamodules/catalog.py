@@ -46,7 +46,7 @@ class Video:
     header: Header = UNREAD
 
     @classmethod
-    def unlabelled(cls, path: str | Path, start: float = 0, end: float | None = None) -> "Video":
+    def unlabelled(cls, path: str | Path, start: float = 0, end: float | None = None) -> Video:
         return cls(str(path), str(path), "", "", start=start, end=end)
 
     @property

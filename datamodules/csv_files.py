@@ -70,7 +70,7 @@ def opening(file: Path) -> str:
             return "\n".join("\t".join(cells) for lines in read_sheets(file).values() for _, cells in lines[:200])
         with file.open(encoding="utf-8-sig", errors="replace") as text:
             return text.read(-1 if file.suffix.lower() == ".json" else 20_000)
-    except (InputError, OSError):
+    except InputError, OSError:
         return ""
 
 

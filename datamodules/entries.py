@@ -17,7 +17,7 @@ class Time(NamedTuple):
     seconds: float = 0.0
     frames: float = 0.0
 
-    def plus(self, other: "Time") -> "Time":
+    def plus(self, other: Time) -> Time:
         return Time(self.seconds + other.seconds, self.frames + other.frames)
 
     def at(self, fps: float) -> float:

@@ -49,6 +49,6 @@ def read_image(path: Path) -> np.ndarray | None:
     """uint8 RGB, upright by its EXIF tag, or None if it is damaged."""
     try:
         image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
-    except (OSError, cv2.error):
+    except OSError, cv2.error:
         return None
     return None if image is None else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)

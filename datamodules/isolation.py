@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import cv2
 import psutil
@@ -25,7 +25,6 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 # By default loky restarts a worker, with a warning, once a video needs 300 MB more than its first one did.
 ENVIRONMENT = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "2e9"}
 
-Result = TypeVar("Result")
 _silence: int | None = None
 
 
@@ -36,7 +35,7 @@ class Workers:
         self._processes: dict[int, ProcessPoolExecutor] = {}
         self._news: dict[int, tuple[Connection, Connection]] = {}
 
-    def run(self, job: Callable[..., Result], source: Source, *arguments: Any) -> Result:
+    def run[Result](self, job: Callable[..., Result], source: Source, *arguments: Any) -> Result:
         """`job(source, *arguments)`."""
         located = source.absolute() if isinstance(source, Path) else source
         if multiprocessing.current_process().daemon:  # such as a worker of a user's Pool, which may start no process
@@ -89,7 +88,7 @@ def exit_with(parent: int) -> None:
     threading.Thread(target=watch_then_exit, daemon=True).start()
 
 
-def _awaited(future: Future[Result], news: Connection) -> Result:
+def _awaited[Result](future: Future[Result], news: Connection) -> Result:
     """Meanwhile the worker's progress counts as this thread's."""
     while True:
         finished = wait([future], NEWS_SECONDS).done
@@ -117,7 +116,7 @@ def _start_worker(parent: int, news: Connection) -> None:
     exit_with(parent)
 
 
-def _watched(job: Callable[..., Result], *arguments: Any) -> Result:
+def _watched[Result](job: Callable[..., Result], *arguments: Any) -> Result:
     still_working()
     try:
         return job(*arguments)

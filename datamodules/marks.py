@@ -21,7 +21,7 @@ class Mark(NamedTuple):
     probability: float
 
     @classmethod
-    def of(cls, segment: Segment) -> "Mark":
+    def of(cls, segment: Segment) -> Mark:
         start = round(1000 * float(segment.start))
         end = max(start + 1, round(1000 * float(segment.end)))
         return cls(start, end, segment.label or "", round(float(segment.probability), 4))

@@ -26,7 +26,7 @@ CROSSINGS = np.array([np.linspace(*ends, MOMENTS).round() for ends in combinatio
 
 
 class Cue(NamedTuple):
-    measure: Callable[[Sketch], np.ndarray]
+    measure: Callable[[Sketch], np.ndarray | np.floating]
     spread: float  # the usual one within a class, which few videos cannot show
     alarms: float  # how often chance alone may set it off
     of_scene: bool = False  # the clips of one scene share it, whatever they show
@@ -91,7 +91,7 @@ def _rightward(sketch: Sketch) -> np.ndarray:
     return (motion[..., 0] - motion[..., 2]) / (motion.sum(-1) + 0.02)
 
 
-def _pan(sketch: Sketch) -> np.ndarray:
+def _pan(sketch: Sketch) -> np.floating:
     return np.tanh(2 * sketch["pan"][:, 0]).mean()
 
 

@@ -64,7 +64,7 @@ class VideoDataModule(LightningDataModule):
         wanted = math.ceil(self.stage.batch_size / (self.stage.device_batch * devices))
         return min(wanted, self.stage.batch_size // devices)
 
-    def train_dataloader(self) -> "TrainingLoader":
+    def train_dataloader(self) -> TrainingLoader:
         clips = self._clips("train")
         rank, ranks = self._place()
         order = TrainingOrder(len(clips), self.stage.batch_size, self.accumulation(ranks), rank, ranks, self.seed)
@@ -90,7 +90,7 @@ class VideoDataModule(LightningDataModule):
     def _place(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
 
-    def _clips(self, split: str) -> "Clips":
+    def _clips(self, split: str) -> Clips:
         videos = [video for video in self.videos if video.split == split]
         labels = [self.classes.index(video.label) for video in videos]
         for video in videos:  # here, and not once in each worker, is where a damaged part is found and built again
@@ -98,7 +98,7 @@ class VideoDataModule(LightningDataModule):
                 self.stored[video.id].part(part)
         return Clips([self.stored[video.id] for video in videos], labels, self.form, self.stage, self.flip)
 
-    def _loader(self, clips: "Clips", draws: Iterable[Draw]) -> DataLoader:
+    def _loader(self, clips: Clips, draws: Iterable[Draw]) -> DataLoader:
         _use_one_thread(0)  # OpenCV's thread pool does not survive a fork
         return DataLoader(
             clips,

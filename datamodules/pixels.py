@@ -25,7 +25,7 @@ class Orientation(NamedTuple):
     across: int = 1
 
     @classmethod
-    def of(cls, frame: av.VideoFrame) -> "Orientation":
+    def of(cls, frame: av.VideoFrame) -> Orientation:
         matrix = frame.side_data.get("DISPLAYMATRIX")
         if matrix is None:
             return cls()

@@ -42,8 +42,8 @@ def fixed_positions(frames: int, views: ViewsConfig) -> np.ndarray:
 def random_box(aspect: float, policy: str, rng: np.random.Generator) -> Box:
     """The three published policies. Sides are drawn independently, in pixels of a frame with short side 256."""
     if policy == "corners":
-        sides = rng.choice([256, 224, 192, 168], 2)
-        place = rng.choice([(0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5)])
+        sides: np.ndarray = rng.choice([256, 224, 192, 168], 2)
+        place: np.ndarray = rng.choice(np.array([(0, 0), (0, 1), (1, 0), (1, 1), (0.5, 0.5)]))
     elif policy == "border":
         sides, place = 224 * rng.uniform(0.75, 1.25, 2), rng.uniform(0, 0.25, 2) + rng.choice([0, 0.75])
     else:

@@ -85,6 +85,6 @@ def _looks(sketch: Sketch) -> np.ndarray:
     """Cuts of one source share their colours. Dark and grey videos all do, so there the edges must agree instead."""
     colours, edges = sketch["colours"].mean(0, np.float32), np.sqrt(sketch["edges"].astype(np.float32))
     palette = np.exp(-colours @ np.log(colours + 1e-9))
-    share = min(palette / RICH_PALETTE, COLOUR_SHARE)
+    share = np.minimum(palette / RICH_PALETTE, COLOUR_SHARE)
     directions = (edges - edges.mean(1, keepdims=True)).ravel()
     return np.concatenate([share**0.5 * unit(colours**0.3), (1 - share) ** 0.5 * unit(directions)])

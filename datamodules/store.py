@@ -35,7 +35,7 @@ class StoreSettings:
     still_size: int = REFERENCE_SIDE
 
     @classmethod
-    def of(cls, data: DataConfig, fps: float, still_size: int) -> "StoreSettings":
+    def of(cls, data: DataConfig, fps: float, still_size: int) -> StoreSettings:
         tracking = data.trajectories, data.track_size, data.tracked_frames
         side = max(REFERENCE_SIDE, still_size)
         return cls(data.decoder, fps, data.frame_size, data.flow_size, *tracking, data.brighten, still_size=side)

@@ -23,7 +23,7 @@ from actionfuse.plumbing.streams import STREAMS
 FEATURES, LOGITS = "features.", "logits."
 Outputs = dict[str, np.ndarray]  # by "features.<block>" and "logits.<block>"
 
-REGISTRY: Registry[type["Extractor"]] = Registry("extractor")
+REGISTRY: Registry[type[Extractor]] = Registry("extractor")
 # Each kind's module, which is imported when a run needs it.
 BUILT_IN = {
     "streams": "streams",
@@ -152,7 +152,7 @@ class Extractor:
     def load(self, file: Path, device: str | None) -> None:
         self.arrays = read_arrays(file)
 
-    def export(self, models: Path, target: Path, names: Mapping[str, str]) -> "Extractor":
+    def export(self, models: Path, target: Path, names: Mapping[str, str]) -> Extractor:
         """Put into the folder `target` what prediction needs of a run's `models`, and return the extractor for it.
 
         It follows `keep_only`, with no `load`. `names` gives each block's name without the folder that it may name.

@@ -134,8 +134,11 @@ class NetworkExtractor(Extractor):
     def compute_type(self) -> torch.dtype:
         return getattr(torch, self.dtype) if self.dtype else fast_dtype(self.device)
 
+    def shared_by(self, threads: int) -> AbstractContextManager[None]:
+        return self._with_loaders(threads)
+
     @contextmanager
-    def shared_by(self, threads: int) -> Iterator[None]:
+    def _with_loaders(self, threads: int) -> Iterator[None]:
         with super().shared_by(threads), Workers() as workers:
             self._loaders = workers if threads > 1 and self.device.type != "cpu" else None
             try:

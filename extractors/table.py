@@ -88,8 +88,8 @@ class TableExtractor(Extractor, name="table"):
         table, learnt = Table(file), [video for video in videos if video.split != "test"]
         names = table.columns or list(map(str, range(table.values.shape[1])))
         labels = np.unique([video.label for video in learnt], return_inverse=True)[1]
-        verdicts = zip(names, map(_leak, table.values.T, table.of(learnt).T, [labels] * len(names)), strict=True)
-        unused = {name: reason for name, reason in verdicts if reason}
+        columns = zip(names, table.values.T, table.of(learnt).T, strict=True)
+        unused = {name: reason for name, whole, part in columns if (reason := _leak(whole, part, labels))}
         if len(unused) == len(names):
             raise InputError(f"{table.file} holds no features: {_reasons(unused)}.")
         extractor = cls(block, [name for name in table.columns if name not in unused], unused)

@@ -301,7 +301,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             return [setting.get(block, default) for block in blocks]
 
         kinds, scalings = per_block("kernel", self.kernel, "rbf"), per_block("scaling", self.scaling, "auto")
-        return dict(zip(blocks, map(BlockSpec, blocks.values(), kinds, scalings), strict=True))
+        return dict(zip(blocks, map(BlockSpec, blocks.values(), kinds, scalings, strict=True), strict=True))
 
     def _importance(self, labels: np.ndarray, sample_weight: ArrayLike | None) -> np.ndarray:
         weights = check_sample_weight(sample_weight, self.classes_, labels)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs, solve_triangular
 
 
-def invert_for(matrix: np.ndarray, folds: Sequence[np.ndarray]) -> "FoldInverse | WholeInverse":
+def invert_for(matrix: np.ndarray, folds: Sequence[np.ndarray]) -> FoldInverse | WholeInverse:
     try:
         return FoldInverse(matrix, folds)
     except np.linalg.LinAlgError:  # a user's own kernel may be indefinite

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numba
 import numpy as np
@@ -11,9 +11,6 @@ import numpy as np
 from actionfuse.plumbing.compiled import compiled
 
 MAX_THREADS = 8  # more would only wait for memory and for the interpreter
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Progress(NamedTuple):
     svm_gap: float  # primal less dual
 
     @classmethod
-    def total(cls, parts: Iterable["Progress"]) -> "Progress":
+    def total(cls, parts: Iterable[Progress]) -> Progress:
         linear, squares, svm_gap = map(sum, zip(*parts, strict=True))
         return cls(linear, np.maximum(squares, 0.0), svm_gap)
 
@@ -83,7 +80,7 @@ def thread_count() -> int:
     return min(MAX_THREADS, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
-def in_threads(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     threads = min(len(items), thread_count())
     if threads <= 1:
         return [function(item) for item in items]

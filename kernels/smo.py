@@ -40,7 +40,7 @@ class KernelSvm:
         """The support vectors, and the samples that are less than `slack` away from becoming one."""
         return np.flatnonzero((self.coef != 0) | ((self.signs * self.decision < 1 + slack) & (self.costs > 0)))
 
-    def restricted(self, rows: np.ndarray) -> "KernelSvm":
+    def restricted(self, rows: np.ndarray) -> KernelSvm:
         """The same SVM on a compact copy of `rows`, which must ascend and include the support vectors."""
         kernels = self.kernels
         if len(rows) < len(self.signs):

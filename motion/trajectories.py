@@ -50,13 +50,13 @@ class Trajectories:
         return type(self)(**{name: getattr(self, name)[rows] for name in _ROW_SHAPES})
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Trajectories"]) -> Self:
+    def concatenate(cls, parts: Sequence[Trajectories]) -> Self:
         """All trajectories of `parts` in order; no parts give the empty set."""
         empty = _empty(0)
         return cls(**{name: np.concatenate([empty[name], *(getattr(part, name) for part in parts)]) for name in empty})
 
     @classmethod
-    def pick(cls, parts: Sequence["Trajectories"], rows: np.ndarray) -> Self:
+    def pick(cls, parts: Sequence[Trajectories], rows: np.ndarray) -> Self:
         """`concatenate(parts)[rows]` for distinct rows, with one copy of the data."""
         ends = np.cumsum([len(part) for part in parts], dtype=np.int64)
         places = np.full(sum(map(len, parts)), len(rows))  # one spare row takes all that are not picked

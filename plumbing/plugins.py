@@ -6,16 +6,15 @@ import sys
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from actionfuse.plumbing.files import file_digest
 
-Class = TypeVar("Class", bound=type)
 _DIGESTS: dict[type, str] = {}
-_REGISTRIES: list["Registry[Any]"] = []
+_REGISTRIES: list[Registry[Any]] = []
 
 
-class Registry(dict[str, Class]):
+class Registry[Class: type](dict[str, Class]):
     """Classes of one `kind` by name."""
 
     def __init__(self, kind: str) -> None:

@@ -24,7 +24,7 @@ class Rank:
     local_count: int = 1
 
     @classmethod
-    def from_environment(cls) -> "Rank":
+    def from_environment(cls) -> Rank:
         """As torchrun or srun set it."""
         env = os.environ
         if "RANK" in env and "LOCAL_WORLD_SIZE" in env:

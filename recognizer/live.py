@@ -123,7 +123,7 @@ def events(
             if event and window.last:
                 yield event
                 event = None
-    except (KeyboardInterrupt, InputError):
+    except KeyboardInterrupt, InputError:
         if event:  # what was going on is not lost
             yield event
         raise

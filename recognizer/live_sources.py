@@ -28,7 +28,7 @@ SILENCE = 10  # seconds without data that count as a break
 FIRST_WAIT, LONGEST_WAIT = 0.25, 5  # seconds between attempts to connect
 
 LiveSource = int | str | os.PathLike[str] | Iterable[np.ndarray]
-Frames = Generator[Frame, None, None]
+Frames = Generator[Frame]
 
 log = logging.getLogger(__name__)
 

@@ -99,7 +99,7 @@ class Recognizer:
         plugins: Sequence[str | Path] = (),
         features: Mapping[str, str | Path] | None = None,
         device: str | None = None,
-    ) -> "Recognizer":
+    ) -> Recognizer:
         """Open a finished run or an export.
 
         Args:
@@ -208,7 +208,7 @@ class Recognizer:
         return prediction
 
     @cached_property
-    def network(self) -> "Network":
+    def network(self) -> Network:
         """The backbone with its own classifiers."""
         from actionfuse.recognizer.networks import open_streams
 

@@ -41,7 +41,7 @@ class Run:
         self.locks = self.folder / ".locks"
 
     @classmethod
-    def open(cls, folder: str | Path) -> "Run":
+    def open(cls, folder: str | Path) -> Run:
         """A run that has its classifier."""
         run = cls(folder)
         if not run.record_file.is_file():

@@ -53,7 +53,7 @@ async def receive(request: Request, limits: Limits) -> Upload:
         await form.close()
 
 
-async def _limited(request: Request, limits: Limits) -> AsyncGenerator[bytes, None]:
+async def _limited(request: Request, limits: Limits) -> AsyncGenerator[bytes]:
     too_large = HTTPException(413, f"The upload is larger than {limits.megabytes:g} MB.")
     if int(request.headers.get("content-length", 0)) > limits.megabytes * 1e6:
         raise too_large

@@ -66,7 +66,7 @@ class Context:
                     for name, view in self.views.items()
                 }
 
-    def only(self, names: Iterable[str]) -> "Context":
+    def only(self, names: Iterable[str]) -> Context:
         views = {name: self.views[name] for name in sorted(names)}
         return Context(views, {view.block: self.projections[view.block] for view in views.values()})
 
@@ -127,7 +127,7 @@ class TimelineModel:
         spans += [Span(first, last, None, float(idle[first:last].mean())) for first, last, yes in runs(is_idle) if yes]
         return sorted(spans, key=lambda span: span[:2])
 
-    def renamed(self, names: Mapping[str, str]) -> "TimelineModel":
+    def renamed(self, names: Mapping[str, str]) -> TimelineModel:
         """With other names for its blocks."""
         views = {name: view._replace(block=names[view.block]) for name, view in self.context.views.items()}
         projections = {names[block]: each for block, each in self.context.projections.items()}

@@ -59,7 +59,7 @@ def score_timelines(comparisons: Sequence[Comparison], classes: Sequence[str], *
         seconds += np.array([true.sum(1), guessed.sum(1), (true & guessed).sum(1)]) / each.fps
         alone += true[:, true.sum(0) == 1].sum(1) / each.fps
         breaks = starts[:, 1:] & true[:, :-1]  # between two marks of a class that only ignored time kept apart
-        true_spans, guessed_spans = list(map(_spans, true, breaks)), list(map(_spans, guessed, breaks))
+        true_spans, guessed_spans = (list(map(_spans, rows, breaks, strict=True)) for rows in (true, guessed))
         counts += [list(map(len, true_spans)), list(map(len, guessed_spans))]
         if true.any() or guessed.any():
             edits.append(edit_score(_in_order(true_spans), _in_order(guessed_spans)))

@@ -47,7 +47,7 @@ class Stretch:
         video = self.video
         return Comparison(video.id, video.group, video.start, self.end, video.header.fps, self.truth, predicted)
 
-    def moved(self, split: str | None) -> "Stretch":
+    def moved(self, split: str | None) -> Stretch:
         return replace(self, video=replace(self.video, split=split))
 
 

@@ -82,7 +82,7 @@ def test_a_damaged_part_is_built_again(tmp_path, damage):
     before = read()
     for file in tmp_path.glob("*/ab/ab"):
         file.write_bytes(damage(file.read_bytes()))
-    assert all(map(np.array_equal, before, read()))
+    assert all(map(np.array_equal, before, read(), strict=True))
 
 
 def test_speeds_fall_into_the_bins_of_a_known_motion():
