@@ -2,10 +2,12 @@
 
 import logging
 import os
+import threading
 import warnings
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from tqdm import tqdm
 
 from actionfuse.plumbing.progress import progress_bar, show_log
 from actionfuse.plumbing.sharing import Rank
@@ -29,6 +31,8 @@ def set_up_console(rank: Rank) -> None:
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")  # read when the hub is first imported
     for message in LIBRARY_ADVICE:
         warnings.filterwarnings("ignore", message)
+    # tqdm's own lock is a named semaphore, which Python reports as leaked when a rank is stopped.
+    tqdm.set_lock(threading.RLock())
 
 
 class StageProgress(Callback):
