@@ -1,5 +1,6 @@
 """One function per command. Each imports what it needs itself, so that help and typos never wait for torch."""
 
+import atexit
 import gc
 import json
 import shlex
@@ -205,6 +206,7 @@ def load_recognizer(options: Namespace) -> Recognizer:
         return Recognizer.load(options.run, plugins=options.plugin, features=dict(p.split("=", 1) for p in pairs))
     finally:
         gc.freeze()
+        atexit.register(gc.unfreeze)  # triton reports whatever is still frozen at exit as leaks
         gc.enable()
 
 
