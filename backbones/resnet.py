@@ -61,6 +61,7 @@ class ResNet(Backbone, name="resnet"):
         """Change a 2-D tower, whose weights are already loaded, into this architecture's."""
 
     def pool(self, feature_map: Tensor, frames: int) -> Tensor:
+        """(B * frames, C, H, W) -> (B, C), or in a subclass (B, positions, C)."""
         return average_space(feature_map, frames).mean(1)
 
     def forward(self, clips: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -64,6 +64,7 @@ class STResNet(ResNet, name="st_resnet"):
             stage[1].last_conv.inflate()
 
     def connect(self, appearance: Tensor, motion: Tensor) -> Tensor:
+        """What the next RGB unit's branch reads, from the two streams' maps. All are (B * T, C, H, W)."""
         return appearance + motion
 
     def pool(self, feature_map: Tensor, frames: int) -> Tensor:

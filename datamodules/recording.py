@@ -77,6 +77,7 @@ class Recording:
         return motion.Trajectories.from_arrays(self.part("tracks").read_arrays())
 
     def sketch(self) -> Sketch:
+        """A few KB of arrays on looks and motion, by name. Groups and mirroring are decided from them."""
         return {name: values for name, values in self.part("sketch").read_arrays().items() if name != "picture"}
 
     def picture(self) -> bytes:
@@ -92,12 +93,14 @@ class Recording:
         return resample(self._decode(short_side, self.start, self.end, {}), self.settings.fps)
 
     def part(self, name: str) -> Entry:
+        """The stored form of that part, computed now if it is missing or damaged."""
         if not self._entry(name).is_sound():
             with lock_for(self.folder / "locks", self.content) if self.folder else nullcontext():
                 self.compute([] if self._entry(name).is_sound() else [name])
         return self._entry(name)
 
     def missing(self, parts: Collection[str]) -> list[str]:
+        """Those of `parts` that have not been computed."""
         return [part for part in parts if not self._entry(part).exists()]
 
     def compute(self, parts: Collection[str]) -> Self:

@@ -85,6 +85,7 @@ class Extractor:
 
     @property
     def blocks(self) -> list[str]:
+        """The names of the vectors that it gives."""
         return [self.kind]
 
     @property
@@ -94,6 +95,7 @@ class Extractor:
 
     @property
     def needs_fit(self) -> bool:
+        """Whether its class defines `fit`."""
         return type(self).fit is not Extractor.fit
 
     def saw_training(self, block: str) -> bool:
@@ -126,6 +128,7 @@ class Extractor:
         return [self.kind, self.settings(), code_digest(type(self)), asdict(settings), self._learnt_digest()]
 
     def extract(self, recording: Recording) -> Outputs:
+        """One vector (d,) for each block, under the key "features.<block>"."""
         row = np.asarray(self.describe(recording))
         if row.ndim != 1 or not row.size or row.dtype.kind not in "biuf":
             raise InputError(
@@ -150,6 +153,7 @@ class Extractor:
         write_arrays(file, self.arrays)
 
     def load(self, file: Path, device: str | None) -> None:
+        """Read what `save` wrote. A `device` of None is a GPU if there is one."""
         self.arrays = read_arrays(file)
 
     def export(self, models: Path, target: Path, names: Mapping[str, str]) -> Extractor:

@@ -211,6 +211,7 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def blocks_needed_(self) -> list[str]:
+        """The blocks that prediction reads: those with a kernel, and those that `novelty` judges by."""
         return list(dict.fromkeys([*self.kernels_, *(self.novelty_.means if self.novelty_ else ())]))
 
     def decision_function(self, X: Any) -> np.ndarray:

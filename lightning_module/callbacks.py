@@ -50,6 +50,13 @@ class MKLFusion(Callback):
     """After the fit, fuse the features in `folder` on rank 0, and write the classifier and metrics.json.
 
     The other ranks do not wait for it, so no collective may follow: not even `trainer.test()`.
+
+    Args:
+        folder: where FeatureExport writes.
+        settings: such as `config.mkl`.
+        blocks: those to fuse; by default all that were exported.
+        notes: sentences that are kept with the scores.
+        seed: of the held-out folds.
     """
 
     def __init__(

@@ -63,6 +63,7 @@ class Run:
         )
 
     def start(self, record: Record) -> None:
+        """Write run.json, which makes the folder a run."""
         write_json(self.record_file, asdict(record))
 
     @cached_property
@@ -77,6 +78,7 @@ class Run:
 
     @property
     def finished(self) -> bool:
+        """Whether it has its scores and its report."""
         return self.metrics_file.exists() and self.report_file.exists()
 
     def check_whole(self) -> None:
@@ -89,9 +91,11 @@ class Run:
 
     @property
     def is_timeline(self) -> bool:
+        """Whether it was trained on long recordings rather than clips."""
         return self.record_file.exists() and self.record.config.get("task") == "timeline"
 
     def check_clips(self, what: str, advice: str) -> None:
+        """Refuse `what`, the name of a job, for a timeline run. `advice` ends the message."""
         if self.is_timeline:
             raise InputError(f"{what} is for runs on clips, and {self.folder} labels timelines. {advice}")
 
