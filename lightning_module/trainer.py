@@ -15,6 +15,7 @@ from lightning.fabric.plugins.environments import (
     TorchElasticEnvironment,
 )
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.plugins import LayerSync
 from lightning.pytorch.strategies import DDPStrategy
 
@@ -102,7 +103,7 @@ def build_trainer(
             "sync_batchnorm": False,
             "accumulate_grad_batches": accumulation * given.get("accumulate_grad_batches", 1),
             "use_distributed_sampler": False,
-            "enable_progress_bar": False,
+            "enable_progress_bar": any(isinstance(each, ProgressBar) for each in own_callbacks),
             "enable_checkpointing": True,
         }
         return Trainer(**quiet | precision | defaults | dict(given) | fixed)

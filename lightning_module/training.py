@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from lightning import Callback
 
-from actionfuse.configs import Config, to_config
+from actionfuse.configs import Config, InputError, to_config
 from actionfuse.datamodules.cache import Cache
 from actionfuse.datamodules.catalog import Video
 from actionfuse.datamodules.module import VideoDataModule
@@ -54,6 +54,8 @@ def train(cfg: Config | Mapping[str, Any]) -> Run:
     # Lightning checks its arguments; the checks of placement wait for the ranks.
     if config.schedule() or "logger" in config.trainer:
         build_trainer(config.trainer | {"devices": 1, "num_nodes": 1, "strategy": "auto"}, Rank())
+    if config.trainer.get("sync_batchnorm") and devices[0].type == "cpu" and len(devices) * rank.count > 1:
+        raise InputError("trainer.sync_batchnorm=true needs GPUs: PyTorch cannot share statistics between CPU ranks.")
     job = find_job(config, rank)
     if job.run.finished:
         log.info("The run in %s is finished", job.run.folder)

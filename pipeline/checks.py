@@ -1,7 +1,8 @@
 """Mistakes that would otherwise show only after the cache is built, or after training."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from actionfuse.configs import Config, InputError
 from actionfuse.datamodules.catalog import Video
@@ -9,6 +10,9 @@ from actionfuse.extractors.base import Extractor
 from actionfuse.extractors.choice import model_folders
 from actionfuse.plumbing.files import file_digest, value_digest
 from actionfuse.run_folder.run import Run
+
+# How Lightning names the callbacks that leave the weights alone.
+ONLOOKERS = ("Monitor", "ProgressBar", "Summary", "Checkpoint")
 
 
 def check_kernels(config: Config, extractors: Sequence[Extractor], videos: Sequence[Video]) -> None:
@@ -36,7 +40,18 @@ def input_digests(config: Config) -> dict[str, str]:
     for key, folder in folders.items():
         held = sorted(file for file in folder.iterdir() if file.suffix in (".json", ".safetensors", ".bin"))
         digests[key] = value_digest(list(map(file_digest, held)))
-    return {key: digest[:16] for key, digest in digests.items()}
+    return {key: digest[:16] for key, digest in digests.items()} | _callback_inputs(config.trainer.get("callbacks"))
+
+
+def _callback_inputs(given: Any) -> dict[str, str]:
+    """A `_target_` counts with its arguments, and an object by its class."""
+    inputs: dict[str, str] = {}
+    for each in given if isinstance(given, list | tuple) else [given] if given else []:
+        arguments = dict(each) if isinstance(each, Mapping) else {"_target_": type(each).__name__}
+        if not (name := str(arguments.pop("_target_", "")).rpartition(".")[2]).endswith(ONLOOKERS):
+            key = f"trainer.callbacks.{name}"
+            inputs[key] = value_digest([inputs.get(key), repr(sorted(arguments.items()))])[:16]
+    return inputs
 
 
 def check_outside_data(config: Config, places: dict[str, Path]) -> None:

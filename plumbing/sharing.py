@@ -14,6 +14,7 @@ from actionfuse.plumbing.errors import InputError
 from actionfuse.plumbing.progress import one_item, progress_bar
 
 LOCK_FILES = 256
+SHELLS = ("bash", "zsh", "fish", "tcsh")
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Rank:
         if "RANK" in env and "LOCAL_WORLD_SIZE" in env:
             return cls(*(int(env[name]) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")))
         # `srun --pty bash` names its job so, and a command typed into that shell is no task of the step.
-        in_a_shell = env.get("SLURM_JOB_NAME") == "bash" and env.get("SLURM_TASK_PID") != str(os.getpid())
+        in_a_shell = env.get("SLURM_JOB_NAME") in SHELLS and env.get("SLURM_TASK_PID") != str(os.getpid())
         if not in_a_shell and (tasks := int(env.get("SLURM_STEP_NUM_TASKS", 0))):
             nodes = int(env["SLURM_STEP_NUM_NODES"])
             if tasks % nodes or "," in env.get("SLURM_STEP_TASKS_PER_NODE", ""):

@@ -1,4 +1,5 @@
 import csv
+import json
 import os
 
 import pytest
@@ -41,6 +42,25 @@ def test_a_logger_or_callback_that_cannot_be_built_is_refused(fit, setting, mess
         fit(f"trainer.{setting}")
 
 
+def test_a_callback_that_changes_training_makes_another_run_and_an_onlooker_does_not(fit, capsys):
+    def callbacks(*specs):
+        return f"trainer.callbacks=[{','.join(f'{{_target_:lightning.pytorch.callbacks.{spec}}}' for spec in specs)}]"
+
+    stopping = "EarlyStopping,monitor:rgb_train_loss,patience:0,min_delta:10"
+    run = fit(callbacks(stopping, "TQDMProgressBar"))
+    assert len(json.loads(run.history_file.read_text())["main"]) == 2 and "Epoch 1" in capsys.readouterr().out
+    assert fit(callbacks(stopping)).metrics == run.metrics
+    for other in ([], [callbacks(f"{stopping}0")]):
+        with pytest.raises(InputError, match=r"trainer\.callbacks\.EarlyStopping was"):
+            fit(*other)
+
+
+def test_synchronised_batch_norm_is_refused_on_cpu_ranks_before_any_work(fit, tmp_path):
+    with pytest.raises(InputError, match="needs GPUs"):
+        fit("trainer.devices=2", "trainer.sync_batchnorm=true")
+    assert not any(tmp_path.iterdir())
+
+
 def test_synchronised_batch_norm_keeps_timms_activations():
     model, images = timm.create_model("test_efficientnet").eval(), torch.randn(2, 3, 32, 32)
     expected, syncing = model(images), KeptActivations()
@@ -55,6 +75,7 @@ def test_synchronised_batch_norm_keeps_timms_activations():
         ({"SLURM_JOB_NAME": "interactive", "SLURM_CPUS_ON_NODE": "8"}, Rank(2, 4, 2, 4), 2),
         ({"SLURM_JOB_NAME": "job", "SLURM_CPUS_ON_NODE": "32"}, Rank(2, 4, 2, 4), 8),
         ({"SLURM_JOB_NAME": "bash", "SLURM_TASK_PID": "1"}, Rank(), 8),
+        ({"SLURM_JOB_NAME": "zsh", "SLURM_TASK_PID": "1"}, Rank(), 8),
         ({"SLURM_JOB_NAME": "bash", "SLURM_TASK_PID": "own"}, Rank(2, 4, 2, 4), 2),
     ],
 )
