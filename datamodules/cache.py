@@ -26,7 +26,7 @@ from actionfuse.plumbing.sharing import Rank, share_out
 
 FORMAT = 2
 # Rough costs per pixel of a frame as each part sees it, on a core where `_slowness` is 1.
-NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "tracks": 110}
+NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "tracks": 65}
 BYTES = {"rgb": 0.12, "flow": 0.12}
 BYTES_PER_TRAJECTORY, BYTES_PER_OTHER_PART = 500, 150_000
 SECONDS_PER_SKETCH, MOST_DECODED_SECONDS = 0.08, 80  # the first stands for the stills and speeds too
