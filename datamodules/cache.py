@@ -157,9 +157,9 @@ class Cache:
 
 
 def _slowness() -> float:
-    """Cores differ severalfold, so the estimate is scaled by a few milliseconds of similar work."""
+    """Cores differ severalfold, so the estimate is scaled by the best moment in 50 ms of similar work."""
     noise = np.random.default_rng(0).integers(256, size=(256, 256, 3), dtype=np.uint8)
-    return min(timeit.repeat(lambda: cv2.imencode(".jpg", noise), number=1, repeat=10)) / PROBE_SECONDS
+    return min(timeit.repeat(lambda: cv2.imencode(".jpg", noise), number=1, repeat=100)) / PROBE_SECONDS
 
 
 def _files(path: Path) -> list[Path]:
