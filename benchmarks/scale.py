@@ -50,7 +50,7 @@ def on_a_video(run: Path, recognizer: Recognizer, port: int, video: Path) -> Cal
 
     return {
         "`actionfuse predict`": partial(timed, "predict", run, video),
-        "`--timeline`": partial(timed, "predict", run, video, "--timeline", *output),
+        "`--timeline`": partial(timed, "predict", run, video, "--timeline"),
         "`--explain`": partial(timed, "predict", run, video, "--explain", *output),
         "`actionfuse watch`": partial(timed, "watch", run, video),
         "`Recognizer.predict`, a path": partial(recognizer.predict, video),
