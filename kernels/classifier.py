@@ -33,6 +33,7 @@ from actionfuse.kernels.problem import per_class
 from actionfuse.kernels.search import WEIGHTINGS, Search, Trial
 from actionfuse.kernels.selection import drop_needless
 from actionfuse.kernels.spaces import BlockSpec, ExactSpace, NystromSpace, SolverSettings, Space, count_landmarks
+from actionfuse.kernels.threads import threads_for
 
 
 class MKLClassifier(ClassifierMixin, BaseEstimator):
@@ -188,16 +189,17 @@ class MKLClassifier(ClassifierMixin, BaseEstimator):
             random,
             expected,
         )
-        best = search.best()
-        self.held_out_without_: dict[str, float] = {}
-        if held_out.folds and len(names) > 1 and (self.weighting == "held_out" or costs is not None):
-            self.held_out_without_ = {name: search.without(best, at).accuracy for at, name in enumerate(names)}
-        if seconds is not None and self.weighting == "held_out" and held_out.can_choose:
-            best = drop_needless(search, best, seconds)
-        self._fit_svm(search, best, names)
-        self._record(held_out, best, places)
-        sources = rows if groups is None else groups[rows]
-        self.learning_curve_ = learning_curve(search, best, sources) if curve else []
+        with threads_for(len(rows)):
+            best = search.best()
+            self.held_out_without_: dict[str, float] = {}
+            if held_out.folds and len(names) > 1 and (self.weighting == "held_out" or costs is not None):
+                self.held_out_without_ = {name: search.without(best, at).accuracy for at, name in enumerate(names)}
+            if seconds is not None and self.weighting == "held_out" and held_out.can_choose:
+                best = drop_needless(search, best, seconds)
+            self._fit_svm(search, best, names)
+            self._record(held_out, best, places)
+            sources = rows if groups is None else groups[rows]
+            self.learning_curve_ = learning_curve(search, best, sources) if curve else []
 
         self.novelty_: Novelty | None = None
         if self.unsure_rate is not None:

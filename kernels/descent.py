@@ -5,7 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from actionfuse.kernels.problem import Progress, in_threads, norm
+from actionfuse.kernels.problem import Progress, norm
+from actionfuse.kernels.threads import in_threads
 
 MAX_ROUNDS = 3000
 SMALLEST_WEIGHT = 1e-9  # updates multiply, so a weight of zero could never come back

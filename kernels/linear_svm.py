@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from actionfuse.kernels.descent import descend
-from actionfuse.kernels.problem import MKLSolution, Progress, in_threads, svm_gap, uniform_weights, weight_sharing
+from actionfuse.kernels.problem import MKLSolution, Progress, svm_gap, uniform_weights, weight_sharing
 from actionfuse.kernels.solve import warn_if_short
+from actionfuse.kernels.threads import in_threads
 from actionfuse.plumbing.compiled import compiled
 
 MAX_PASSES = 60

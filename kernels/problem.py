@@ -1,16 +1,12 @@
 """What the solvers share: the one-against-the-rest problems, the duality gap and the result."""
 
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from actionfuse.plumbing.compiled import compiled
-
-MAX_THREADS = 8  # more would only wait for memory and for the interpreter
 
 
 @dataclass(frozen=True)
@@ -74,18 +70,6 @@ def per_class(decision: np.ndarray) -> np.ndarray:
 def weight_sharing(problems: int, shared: bool) -> list[list[int]]:
     """The sets of problems that have their kernel weights in common."""
     return [list(range(problems))] if shared else [[problem] for problem in range(problems)]
-
-
-def thread_count() -> int:
-    return min(MAX_THREADS, numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
-
-
-def in_threads[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    threads = min(len(items), thread_count())
-    if threads <= 1:
-        return [function(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(function, items))
 
 
 @compiled

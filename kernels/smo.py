@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numba
 import numpy as np
 
-from actionfuse.kernels.problem import Progress, in_threads, svm_gap, thread_count
+from actionfuse.kernels.problem import Progress, svm_gap
 from actionfuse.kernels.row_sums import add_products
+from actionfuse.kernels.threads import in_threads, thread_count
 from actionfuse.plumbing.compiled import compiled
 
 # The compiler vectorises a maximum of integers but not an argmax, so a score and its position share one integer.

@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from actionfuse.kernels.checks import check_kernel, check_positive, check_sample_weight, check_solver, encode_labels
-from actionfuse.kernels.problem import MKLSolution, Progress, in_threads, one_against_rest, weight_sharing
+from actionfuse.kernels.problem import MKLSolution, Progress, one_against_rest, weight_sharing
 from actionfuse.kernels.silp import cutting_planes
 from actionfuse.kernels.smo import KernelSvm, diagonals_of
+from actionfuse.kernels.threads import in_threads
 from actionfuse.kernels.working_sets import solve_sets
 
 SETS_AT_ONCE = 64  # they share each pass over the kernels, and each holds (m, n) outputs meanwhile

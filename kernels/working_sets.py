@@ -9,9 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from actionfuse.kernels.descent import descend
-from actionfuse.kernels.problem import Progress, in_threads, thread_count, uniform_weights
+from actionfuse.kernels.problem import Progress, uniform_weights
 from actionfuse.kernels.smo import KernelSvm, assign
 from actionfuse.kernels.stand_in import StandIn, SummedKernel
+from actionfuse.kernels.threads import in_threads, thread_count
 
 ROUGH_GAP = 0.3
 ROUGH_VIOLATION = 0.4
