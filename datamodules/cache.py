@@ -30,7 +30,7 @@ NANOSECONDS = {"decode": 3, "rgb": 10, "flow": 170, "tracks": 65}
 BYTES = {"rgb": 0.12, "flow": 0.12}
 BYTES_PER_TRAJECTORY, BYTES_PER_OTHER_PART = 500, 150_000
 SECONDS_PER_SKETCH, MOST_DECODED_SECONDS = 0.08, 80  # the first stands for the stills and speeds too
-PROBE_SECONDS = 270e-6
+PROBE_SECONDS = 345e-6  # between its times on a quiet and a busy host, which differ by 40%
 
 log = logging.getLogger(__name__)
 
