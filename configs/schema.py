@@ -12,6 +12,11 @@ UNSUPPORTED_PREFIXES = {
 }
 
 
+def listed(given: Any) -> list[Any]:
+    """The entries of a `trainer` setting that may hold none, one or a list."""
+    return list(given) if isinstance(given, list | tuple) else [given] if given else []
+
+
 def _require(condition: bool, message: str) -> None:
     if not condition:
         raise InputError(message)

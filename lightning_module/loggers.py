@@ -8,6 +8,7 @@ from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from lightning.pytorch.loggers import CSVLogger, Logger, TensorBoardLogger
 
+from actionfuse.configs.schema import listed
 from actionfuse.plumbing.errors import InputError, unknown
 
 LOGGERS = {"csv": CSVLogger, "tensorboard": TensorBoardLogger}
@@ -17,7 +18,7 @@ FINAL_SCORES = ("final", "balanced_accuracy", "calibration_error", "held_out_acc
 def build_loggers(given: Any, folder: str | Path, name: str) -> list[Logger]:
     """`given` is a name, a `_target_`, a logger or a list of them. Those given by name write to `folder/logs/name`."""
     loggers = []
-    for each in _listed("csv" if given is True else given):
+    for each in listed("csv" if given is True else given):
         if isinstance(each, str) and each not in LOGGERS:
             raise unknown("trainer.logger", each, LOGGERS)
         try:
@@ -29,7 +30,7 @@ def build_loggers(given: Any, folder: str | Path, name: str) -> list[Logger]:
 
 def build_objects(key: str, given: Any, kind: type) -> list[Any]:
     try:
-        built = [instantiate(each, _convert_="all") if isinstance(each, Mapping) else each for each in _listed(given)]
+        built = [instantiate(each, _convert_="all") if isinstance(each, Mapping) else each for each in listed(given)]
     except InstantiationException as error:
         raise InputError(f"trainer.{key}: {error}") from error
     for each in built:
@@ -45,7 +46,3 @@ def log_results(given: Any, folder: Path, metrics: Mapping[str, Any]) -> None:
         logger.log_metrics({name: metrics[name] for name in FINAL_SCORES if metrics.get(name) is not None}, step=0)
         logger.save()
         logger.finalize("success")
-
-
-def _listed(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given] if given else []

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from actionfuse.configs import Config, InputError
+from actionfuse.configs.schema import listed
 from actionfuse.datamodules.catalog import Video
 from actionfuse.extractors.base import Extractor
 from actionfuse.extractors.choice import model_folders
@@ -46,7 +47,7 @@ def input_digests(config: Config) -> dict[str, str]:
 def _callback_inputs(given: Any) -> dict[str, str]:
     """A `_target_` counts with its arguments, and an object by its class."""
     inputs: dict[str, str] = {}
-    for each in given if isinstance(given, list | tuple) else [given] if given else []:
+    for each in listed(given):
         arguments = dict(each) if isinstance(each, Mapping) else {"_target_": type(each).__name__}
         if not (name := str(arguments.pop("_target_", "")).rpartition(".")[2]).endswith(ONLOOKERS):
             key = f"trainer.callbacks.{name}"
