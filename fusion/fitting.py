@@ -1,6 +1,6 @@
 """Classifiers on some of a run's videos."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,8 +39,13 @@ class Fitter:
         final: bool = False,
         saved: bool = False,
         curve: bool = False,
+        prior: Mapping[str, float] | None = None,
+        validation_only: bool = False,
     ) -> MKLClassifier:
-        """The `final` model drops the blocks that it does not need. The one that is `saved` can also be unsure."""
+        """The `final` model drops the blocks that it does not need. The one that is `saved` can also be unsure.
+
+        `prior` goes before the blocks' own. `validation_only` holds out no training video, even from frozen blocks.
+        """
         settings, features = self.settings, self.features
         traits = {block: features.traits[block] for block in blocks}
         kernels = {block: kernel or settings.kernels.get(block, traits[block].kernel) for block in blocks}
@@ -63,18 +68,22 @@ class Fitter:
         )
         values = _shared(self._values, features, blocks, self.rows)
         # Folds over the training videos would overrate a block that has seen them.
-        has_seen = any(trait.saw_training for trait in traits.values())
+        validation_only |= any(trait.saw_training for trait in traits.values())
         with as_input_error():
             return model.fit(
                 values | watched,
                 features.labels[self.rows],
                 groups=features.groups[self.rows],
-                validation=features.splits[self.rows] != "train" if has_seen else None,
+                validation=features.splits[self.rows] != "train" if validation_only else None,
                 costs={block: traits[block].seconds or 0.0 for block in blocks} if final and settings.prune else None,
                 novelty_only=list(watched),
-                prior={block: trait.prior for block, trait in traits.items()},
-                curve=(final or curve) and not has_seen,
+                prior={block: trait.prior for block, trait in traits.items()} | dict(prior or {}),
+                curve=(final or curve) and not validation_only,
             )
+
+    def frozen(self, blocks: Sequence[str]) -> list[str]:
+        """Those that have not learnt from the training videos."""
+        return [block for block in blocks if not self.features.traits[block].saw_training]
 
     def predict(self, model: MKLClassifier, rows: np.ndarray) -> np.ndarray:
         """The probabilities of `rows`, a mask that is the same in every call."""

@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from actionfuse.configs import InputError, MKLConfig
 from actionfuse.datamodules.sketch import sketch_vector
+from actionfuse.fusion.final_model import fit_final
 from actionfuse.fusion.fitting import Fitter, group_folds
 from actionfuse.fusion.review import findings
 from actionfuse.kernels import MKLClassifier, check_solver
@@ -106,10 +107,11 @@ def _table_rows(blocks: Blocks) -> list[Blocks]:
 
 def _fit_each_way(fitter: Fitter, blocks: Blocks, *, final: bool, saved: bool) -> dict[str, MKLClassifier]:
     chosen = fitter.settings.weighting
+    model = fit_final(fitter, blocks, saved=saved) if final else fitter.fit(blocks, chosen)
     if len(blocks) == 1:
-        return dict.fromkeys(("uniform", "mkl"), fitter.fit(blocks, chosen, final=final, saved=saved))
+        return dict.fromkeys(("uniform", "mkl"), model)
     others = {COLUMNS[way]: fitter.fit(blocks, way) for way in ("uniform", "margin") if way != chosen}
-    models = others | {COLUMNS[chosen]: fitter.fit(blocks, chosen, final=final, saved=saved)}
+    models = others | {COLUMNS[chosen]: model}
     return {column: models[column] for column in COLUMNS.values() if column in models}
 
 

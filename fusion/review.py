@@ -8,7 +8,7 @@ import numpy as np
 
 from actionfuse.fusion.fitting import Fitter
 from actionfuse.kernels import MKLClassifier
-from actionfuse.run_folder.features import Features, read_features
+from actionfuse.run_folder.features import read_features
 from actionfuse.run_folder.run import Run
 
 DOUBTS_KEPT = 10
@@ -33,13 +33,13 @@ def review(run: Run) -> tuple[list[Doubt], int]:
     run.check_clips("review", f"{run.report_file} draws where the model and the marks disagree.")
     features = read_features(run.folder)
     fitter = Fitter(features, np.ones(len(features.ids), bool), run.config.mkl, run.config.seed)
-    return _doubts(fitter, fitter.fit(_frozen(features, run.record.blocks) or run.record.blocks, "held_out"))
+    return _doubts(fitter, fitter.fit(fitter.frozen(run.record.blocks) or run.record.blocks, "held_out"))
 
 
 def findings(fitter: Fitter, final: MKLClassifier, blocks: Sequence[str]) -> dict[str, Any]:
     """Entries of metrics.json, from the rows that `fitter` fitted `final` on, and so from no test video."""
-    frozen = _frozen(fitter.features, blocks)
-    judge = fitter.fit(frozen, "held_out", curve=True) if 0 < len(frozen) < len(blocks) else final
+    frozen = fitter.frozen(blocks)
+    judge = fitter.fit(frozen, "held_out", curve=True) if frozen and set(final.kernels_) - set(frozen) else final
     doubts, checked = _doubts(fitter, judge)
     labels, held = fitter.features.labels[fitter.rows], np.isfinite(final.held_out_proba_).all(1)
     right = final.classes_[final.held_out_proba_[held].argmax(1)] == labels[held]
@@ -51,10 +51,6 @@ def findings(fitter: Fitter, final: MKLClassifier, blocks: Sequence[str]) -> dic
         "learning_curve": {"blocks": frozen, "points": [point._asdict() for point in judge.learning_curve_]},
         "labels_to_check": {"checked": checked, "count": len(doubts), "first": list(map(asdict, doubts[:DOUBTS_KEPT]))},
     }
-
-
-def _frozen(features: Features, blocks: Sequence[str]) -> list[str]:
-    return [block for block in blocks if not features.traits[block].saw_training]
 
 
 def _doubts(fitter: Fitter, model: MKLClassifier) -> tuple[list[Doubt], int]:
