@@ -8,7 +8,9 @@ from actionfuse.plumbing.streams import STREAMS
 
 from .base import Backbone, checked_streams
 from .pretrained import read_weights, weights_file
-from .tower import UNITS_PER_STAGE, Tower, average_space
+from .tower import STAGE_WIDTHS, UNITS_PER_STAGE, Tower, average_space
+
+DEFAULT_WEIGHTS = "resnet<depth>.tv_in1k"
 
 
 class ResNet(Backbone, name="resnet"):
@@ -18,7 +20,9 @@ class ResNet(Backbone, name="resnet"):
 
     Args:
         rgb_depth, flow_depth: 18, 34, 50, 101 or 152.
-        rgb_weights, flow_weights: a timm name or a file; by default torchvision's ImageNet weights.
+        rgb_weights, flow_weights: a timm name, in which `<depth>` stands for the stream's, or a file. By default,
+            torchvision's ImageNet weights.
+        rgb_stages: how many of the pretrained RGB tower's last stages are trained, 0 to 4. None trains it whole.
         streams: those that are built.
         pretrained: False starts from random weights.
     """
@@ -34,6 +38,7 @@ class ResNet(Backbone, name="resnet"):
         flow_depth: int = 50,
         rgb_weights: str | None = None,
         flow_weights: str | None = None,
+        rgb_stages: int | None = None,
         streams: Sequence[str] = STREAMS,
         pretrained: bool = True,
     ) -> None:
@@ -42,13 +47,19 @@ class ResNet(Backbone, name="resnet"):
         depths = {"rgb": rgb_depth, "flow": flow_depth}
         sources = {"rgb": rgb_weights, "flow": flow_weights}
         self.check_depths(depths)
+        if rgb_stages is not None and not (isinstance(rgb_stages, int) and 0 <= rgb_stages <= len(STAGE_WIDTHS)):
+            raise ValueError(
+                f"backbone.rgb_stages must be 0 to {len(STAGE_WIDTHS)}, or null for all, not {rgb_stages!r}."
+            )
         self.towers = nn.ModuleDict()
         self.num_features = {}
         for stream in self.streams:
             tower = Tower(depths[stream], self.channels(stream))
             if pretrained:
-                _load(tower, stream, depths[stream], sources[stream] or f"resnet{depths[stream]}.tv_in1k")
+                _load(tower, stream, depths[stream], sources[stream] or DEFAULT_WEIGHTS)
             self.add_temporal_parts(tower)
+            if pretrained and stream == "rgb" and rgb_stages is not None:
+                tower.train_only_last(rgb_stages)
             self.towers[stream] = tower
             self.num_features[stream] = tower.outputs
 
@@ -69,6 +80,7 @@ class ResNet(Backbone, name="resnet"):
 
 
 def _load(tower: Tower, stream: str, depth: int, source: str) -> None:
+    source = source.replace("<depth>", str(depth))
     weights = read_weights(weights_file(source, setting=f"backbone.{stream}_weights"))
     try:
         tower.load_image_weights(weights)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -57,6 +58,22 @@ class Tower(nn.Module):
                 units.append(unit)
                 self.outputs = unit.outputs
             self.stages.append(units)
+        self._in_eval_mode: list[nn.Module] = []
+
+    def train_only_last(self, stages: int) -> None:
+        """The stem and the other stages keep their weights, and cost no backward pass.
+
+        The pretrained batch norms of every stage keep their statistics.
+        """
+        fixed = [part.requires_grad_(False) for part in (self.conv1, *self.stages[: len(self.stages) - stages])]
+        self._in_eval_mode = fixed + [layer.norm for layer in self.modules() if isinstance(layer, ConvLayer)]
+        self.train(self.training)
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self._in_eval_mode:
+            part.eval()
+        return self
 
     def units(self) -> list[list[Unit]]:
         return [[unit for unit in stage.children() if isinstance(unit, Unit)] for stage in self.stages]

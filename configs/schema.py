@@ -101,6 +101,7 @@ class StageConfig:
     optimizer: str = "sgd"
     lr: float = 0.01
     rgb_lr_factor: float = 1.0
+    classifier_lr_factor: float = 1.0
     temporal_reach: float = 0.0
     lr_drops: list[int] | None = None
     weight_decay: float = 5e-4
@@ -122,7 +123,7 @@ class StageConfig:
         _one_of("train.crop", self.crop, "anywhere", "border", "corners")
         _positive("train", self, "lr", "batch_size", "device_batch", "chunks")
         _require(isinstance(self.epochs, int) and self.epochs >= 0, "train.epochs must be a whole number from 0 up.")
-        rates = self.weight_decay, self.rgb_lr_factor, self.temporal_reach
+        rates = self.weight_decay, self.rgb_lr_factor, self.classifier_lr_factor, self.temporal_reach
         _require(min(rates) >= 0, "train.weight_decay and rates cannot be negative.")
         for stream in (*(self.streams or ()), *self.dropout):
             _one_of("stream", stream, *STREAMS)

@@ -107,7 +107,7 @@ class ActionModule(LightningModule):
         groups = defaultdict(list)
         for path, module in self.network.named_modules():
             is_norm = "Norm" in type(module).__name__
-            rate = self.stage.lr * (self.stage.rgb_lr_factor if self._is_rgb_body(path) else 1)
+            rate = self.stage.lr * self._rate_factor(path)
             for name, parameter in module.named_parameters(recurse=False):
                 is_bias = name in ("bias", "offset")
                 doubled = is_bias != is_norm
@@ -125,8 +125,10 @@ class ActionModule(LightningModule):
             return torch.optim.AdamW(settings, fused=fused)
         return torch.optim.SGD(settings, momentum=0.9, fused=fused)
 
-    def _is_rgb_body(self, path: str) -> bool:
-        return path.startswith("backbone") and ("rgb" in path.split(".") or self.network.streams == ("rgb",))
+    def _rate_factor(self, path: str) -> float:
+        if not path.startswith("backbone"):
+            return self.stage.classifier_lr_factor
+        return self.stage.rgb_lr_factor if "rgb" in path.split(".") or self.network.streams == ("rgb",) else 1
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["history"] = self.history

@@ -108,8 +108,11 @@ def starting_network(
         # Named as they are stored. Buffers would not show a misfit: a batch norm's counter fits any network.
         buffers = dict(network.named_buffers())
         body = {name for name in network.state_dict() if name.startswith("backbone.") and name not in buffers}
-        shares_a_stream = set(streams) & set(source.settings_of("streams").get("network_streams", ()))
-        if shares_a_stream and 3 * len(loaded & body) < len(body):
+        shared = set(streams) & set(source.settings_of("streams").get("network_streams", ()))
+        # ResNets of two depths have many layers of the same name and shape.
+        depths = {f"{stream}_depth" for stream in shared} & backbone.keys() & source.config.backbone.keys()
+        other_depth = any(backbone[key] != source.config.backbone[key] for key in depths)
+        if shared and (other_depth or 3 * len(loaded & body) < len(body)):
             raise misfit
     for checkpoint in after:
         transfer_weights(network, read_stage(checkpoint)[0], heads=True)

@@ -5,3 +5,4 @@ train:
 stages:
   flow_2d:
     epochs: 10
+    size: ${train.size}

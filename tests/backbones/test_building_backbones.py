@@ -71,6 +71,8 @@ def test_the_video_example_learns_and_is_explained(make_clips, tmp_path):
         ("tresnet", {}, None, "no backbone named 'tresnet'.*t_resnet.*plugin"),
         ("resnet", {"depth": 18}, None, "no argument 'depth'.*rgb_depth"),
         ("resnet", {"flow_depth": 20}, None, "flow_depth must be one of"),
+        ("resnet", {"rgb_stages": 5}, None, "rgb_stages must be 0 to 4"),
+        ("resnet", {"rgb_depth": 34, "rgb_weights": "resnet<depth>.a1_in1k"}, None, "resnet34.a1_in1k"),
         ("resnet", {"streams": ["depth"]}, None, "rgb, flow or both"),
         ("resnet", {"streams": ["rgb"]}, ["flow"], "set to read rgb, not flow"),
         ("resnet", {"rgb_depth": 18, "rgb_weights": "gone.pth"}, None, "rgb_weights: there is no file gone.pth"),
@@ -98,6 +100,22 @@ def test_weights_of_something_else_are_refused(tmp_path):
             build_backbone("resnet", {"rgb_depth": 18, "rgb_weights": str(file)})
         with pytest.raises(ValueError, match=message):
             build_backbone("timm", {"model": "test_vit", "weights": str(file)})
+
+
+@pytest.mark.parametrize(("pretrained", "stages", "first_changed"), [(True, 1, 3), (True, 3, 1), (False, 1, 0)])
+def test_only_the_last_stages_of_a_pretrained_rgb_tower_change(tmp_path, make_clips, pretrained, stages, first_changed):
+    save_file(timm.create_model("resnet18", zero_init_last=False).state_dict(), file := tmp_path / "18.safetensors")
+    small = {"rgb_depth": 18, "flow_depth": 18, "rgb_weights": str(file), "flow_weights": str(file)}
+    backbone = build_backbone("t_resnet", small | {"rgb_stages": stages}, pretrained=pretrained)
+    network = Network(backbone, 2).eval().train()
+    before = {name: value.clone() for name, value in backbone.towers.state_dict().items()}
+    sum(output.logits.square().sum() for output in network(make_clips(2)).values()).backward()
+    torch.optim.SGD(network.parameters(), lr=1).step()
+    changed = [name for name, value in backbone.towers.state_dict().items() if not torch.equal(value, before[name])]
+    assert {int(name.split(".")[2]) for name in changed if name.startswith("rgb.stages")} == {*range(first_changed, 4)}
+    assert any(name.startswith("rgb.conv1") for name in changed) != pretrained
+    assert ("rgb.stages.3.0.conv2.norm.running_mean" in changed) != pretrained
+    assert {"flow.conv1.weight", "rgb.stages.3.0.conv2.temporal.norm.running_mean"} <= set(changed)
 
 
 @pytest.mark.parametrize("model", ["test_efficientnet", "test_vit"])

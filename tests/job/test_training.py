@@ -201,10 +201,11 @@ def test_init_from_carries_the_weights_to_other_classes(fit, finished, actions, 
     assert any("were used to train the run of init_from" in note for note in run.metrics["notes"])
 
 
-def test_init_from_refuses_another_depth_although_its_stem_and_counters_fit(fit):
-    shallow = fit("backbone=resnet", *RESNET_18, "train.epochs=0", "blocks=[rgb]", name="shallow")
-    with pytest.raises(InputError, match="do not fit"):
-        fit("backbone=resnet", "backbone.pretrained=false", "blocks=[rgb]", f"init_from={shallow.folder}")
+def test_init_from_refuses_another_depth_although_many_of_its_layers_fit(fit):
+    shallow = fit("backbone=resnet", *RESNET_18, "train.epochs=0", name="shallow")
+    for deeper in ("backbone.rgb_depth=50", "backbone.flow_depth=34"):
+        with pytest.raises(InputError, match="do not fit"):
+            fit("backbone=resnet", *RESNET_18, deeper, f"init_from={shallow.folder}")
 
 
 def test_a_one_stream_backbone_can_import_transformers(settings, tmp_path):
