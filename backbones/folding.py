@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from .layers import ConvLayer, TemporalMixer, convolve, time_as_batch, time_as_height
+from .layers import ConvLayer, FixedNorm, TemporalMixer, convolve, time_as_batch, time_as_height
 from .network import as_channels_last
 from .precision import fast_dtype
 
@@ -78,7 +78,7 @@ class FoldedLayer(nn.Module):
         return self.conv(x, frames, shortcut, relu)
 
 
-def _as_affine(norm: nn.BatchNorm2d) -> tuple[Tensor, Tensor]:
+def _as_affine(norm: nn.BatchNorm2d | FixedNorm) -> tuple[Tensor, Tensor]:
     assert norm.running_mean is not None and norm.running_var is not None
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
     return scale, norm.bias - norm.running_mean * scale

@@ -41,13 +41,29 @@ def inflated(kernel: Tensor, taps: int = TAPS) -> Tensor:
     return kernel.unsqueeze(2).repeat(1, 1, taps, 1, 1) / taps
 
 
+class FixedNorm(nn.Module):
+    """A batch norm that keeps its statistics. One in eval mode would not: weight averaging resets all that it finds."""
+
+    running_mean: Tensor
+    running_var: Tensor
+
+    def __init__(self, norm: nn.BatchNorm2d) -> None:
+        super().__init__()
+        self.weight, self.bias, self.eps = norm.weight, norm.bias, norm.eps
+        for name, buffer in norm.named_buffers():
+            self.register_buffer(name, buffer)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.batch_norm(x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps)
+
+
 class TemporalBranch(nn.Module):
     """T-ResNet's branch: batch norm, ReLU, a 3x1x1 convolution, then a gain and an offset per channel."""
 
     def __init__(self, width: int, stride: int) -> None:
         super().__init__()
         self.stride = stride
-        self.norm = nn.BatchNorm2d(width)
+        self.norm: nn.BatchNorm2d | FixedNorm = nn.BatchNorm2d(width)
         self.weight = nn.Parameter(0.01 * torch.randn(width, width, TAPS, 1, 1))
         self.bias = nn.Parameter(torch.zeros(width))
         self.gain = nn.Parameter(torch.full((width, 1, 1, 1, 1), 0.01))
@@ -86,7 +102,7 @@ class ConvLayer(nn.Module):
         # Uniform numbers are drawn several times faster than normal ones, and are mostly overwritten anyway.
         bound = (3 / (inputs * size * size)) ** 0.5
         self.weight = nn.Parameter(torch.empty(outputs, inputs, size, size).uniform_(-bound, bound))
-        self.norm = nn.BatchNorm2d(outputs)
+        self.norm: nn.BatchNorm2d | FixedNorm = nn.BatchNorm2d(outputs)
         self.temporal: TemporalBranch | None = None
 
     def inflate(self) -> None:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Self
 
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .layers import ConvLayer, TemporalMixer
+from .layers import ConvLayer, FixedNorm, TemporalBranch, TemporalMixer
 from .transfer import stem_for
 
 UNITS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3), 50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3)}
@@ -58,22 +57,18 @@ class Tower(nn.Module):
                 units.append(unit)
                 self.outputs = unit.outputs
             self.stages.append(units)
-        self._in_eval_mode: list[nn.Module] = []
 
     def train_only_last(self, stages: int) -> None:
         """The stem and the other stages keep their weights, and cost no backward pass.
 
         The pretrained batch norms of every stage keep their statistics.
         """
-        fixed = [part.requires_grad_(False) for part in (self.conv1, *self.stages[: len(self.stages) - stages])]
-        self._in_eval_mode = fixed + [layer.norm for layer in self.modules() if isinstance(layer, ConvLayer)]
-        self.train(self.training)
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        for part in self._in_eval_mode:
-            part.eval()
-        return self
+        for part in (self.conv1, *self.stages[: len(self.stages) - stages]):
+            part.requires_grad_(False)
+        for layer in list(self.modules()):
+            is_fixed_branch = isinstance(layer, TemporalBranch) and not layer.weight.requires_grad
+            if (is_fixed_branch or isinstance(layer, ConvLayer)) and isinstance(layer.norm, nn.BatchNorm2d):
+                layer.norm = FixedNorm(layer.norm)
 
     def units(self) -> list[list[Unit]]:
         return [[unit for unit in stage.children() if isinstance(unit, Unit)] for stage in self.stages]

@@ -19,6 +19,7 @@ from actionfuse.datamodules.encoding import write_video
 from actionfuse.datamodules.groups import infer_groups
 from actionfuse.datamodules.sketch import sketch_vector
 from actionfuse.datamodules.splits import assign_splits
+from actionfuse.fusion.final_model import fit_final
 from actionfuse.fusion.fitting import SKETCH, Fitter
 from actionfuse.kernels import MKLClassifier
 from actionfuse.recognizer import Recognizer, Run, read_features
@@ -39,7 +40,7 @@ class Set:
 
     def fit(self, rows: np.ndarray, *, saved: bool = False, **changes: np.ndarray) -> MKLClassifier:
         fitter = Fitter(replace(self.features, **changes), rows, self.run.config.mkl, 0, self.looks)
-        return fitter.fit(self.run.record.blocks, "held_out", final=True, saved=saved)
+        return fit_final(fitter, self.run.record.blocks, saved=saved)
 
 
 def unsure(sets: dict[str, Set]) -> None:

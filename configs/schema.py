@@ -183,6 +183,10 @@ class MKLConfig:
             f"mkl.C must be a number above 0, or a list of them to choose from, not {self.C!r}.",
         )
 
+    @property
+    def keeps_only_what_helps(self) -> bool:
+        return self.prune and self.weighting == "held_out"
+
 
 @dataclass
 class Config:

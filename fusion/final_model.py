@@ -18,7 +18,7 @@ def fit_final(fitter: Fitter, blocks: Sequence[str], *, saved: bool) -> MKLClass
     would be left to weight them on, and the model would be worse than with no fine-tuning.
     """
     settings, frozen = fitter.settings, fitter.frozen(blocks)
-    if settings.weighting != "held_out" or not settings.prune or len(frozen) in (0, len(blocks)):
+    if not settings.keeps_only_what_helps or len(frozen) in (0, len(blocks)):
         return fitter.fit(blocks, settings.weighting, final=True, saved=saved)
     alone = fitter.fit(frozen, "held_out", final=True, saved=saved)
     prior = {block: float(weights.mean()) for block, weights in alone.weights_.items()}

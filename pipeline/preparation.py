@@ -33,6 +33,11 @@ from actionfuse.run_folder.identity import check_same, essentials, storable
 from actionfuse.run_folder.run import Run
 from actionfuse.timelines.listing import contents_of, list_recordings, timeline_hint
 
+UNJUDGED = (
+    "No validation videos can show that fine-tuning helps, so the final model will do without it. "
+    "Raise data.val_fraction, or keep every block with mkl.prune=false."
+)
+
 log = logging.getLogger(__name__)
 
 
@@ -133,6 +138,8 @@ def _new_record(job: Job) -> tuple[Record, list[Extractor]]:
     notes += [note for extractor in extractors for note in extractor.notes({v.id: recordings[v.id] for v in videos})]
     notes += _data_notes(job, videos, {video.id: recordings[video.id].damage(parts) for video in videos}, inherited)
     counts = Counter(video.split for video in videos)
+    if streams and streams.fine_tuned and frozen and not counts["val"] and config.mkl.keeps_only_what_helps:
+        notes.append(UNJUDGED)
     sizes = f"{counts['train']} training, {counts['val']} validation and {counts['test']} test videos"
     log.info("\n".join([f"{len(classes)} classes ({shorten(', '.join(classes), 200)}); {sizes}", *notes]))
     own_split = all(video.split is None for video in listed)

@@ -98,25 +98,32 @@ def starting_network(
     torch.manual_seed(config.seed)
     network = build_network(backbone, streams, len(classes), dropout=dropout)
     if config.init_from:
-        source = Run.open(config.init_from)
-        weights = read_weights(source.network_file)
-        misfit = InputError(f"init_from: the weights of {source.config.backbone} do not fit {dict(backbone)}.")
-        try:
-            loaded = set(transfer_weights(network, weights, heads=source.record.classes == list(classes)))
-        except ValueError as error:
-            raise misfit from error
-        # Named as they are stored. Buffers would not show a misfit: a batch norm's counter fits any network.
-        buffers = dict(network.named_buffers())
-        body = {name for name in network.state_dict() if name.startswith("backbone.") and name not in buffers}
-        shared = set(streams) & set(source.settings_of("streams").get("network_streams", ()))
-        # ResNets of two depths have many layers of the same name and shape.
-        depths = {f"{stream}_depth" for stream in shared} & backbone.keys() & source.config.backbone.keys()
-        other_depth = any(backbone[key] != source.config.backbone[key] for key in depths)
-        if shared and (other_depth or 3 * len(loaded & body) < len(body)):
-            raise misfit
+        _start_from(Run.open(config.init_from), network, backbone, classes)
     for checkpoint in after:
         transfer_weights(network, read_stage(checkpoint)[0], heads=True)
     return network
+
+
+def _start_from(source: Run, network: Network, backbone: Mapping[str, Any], classes: Sequence[str]) -> None:
+    weights, settings = read_weights(source.network_file), source.settings_of("streams")
+    theirs, shared = settings.get("backbone", {}), set(network.streams) & set(settings.get("network_streams", ()))
+    # ResNets of two depths have many layers of the same name and shape.
+    for key in sorted({f"{stream}_depth" for stream in shared} & backbone.keys() & theirs.keys()):
+        if backbone[key] != theirs[key]:
+            raise InputError(
+                f"init_from: the weights of backbone.{key}={theirs[key]} do not fit {backbone[key]}. "
+                "Both runs need the same depth."
+            )
+    misfit = InputError(f"init_from: the weights of {theirs.get('name')} do not fit {dict(backbone)}.")
+    try:
+        loaded = set(transfer_weights(network, weights, heads=source.record.classes == list(classes)))
+    except ValueError as error:
+        raise misfit from error
+    # Named as they are stored. Buffers would not show a misfit: a batch norm's counter fits any network.
+    buffers = dict(network.named_buffers())
+    body = {name for name in network.state_dict() if name.startswith("backbone.") and name not in buffers}
+    if shared and 3 * len(loaded & body) < len(body):
+        raise misfit
 
 
 def choose_streams(config: Config, classes: Sequence[str]) -> StreamExtractor | None:

@@ -37,6 +37,7 @@ def train_command(run: Run, blocks: Sequence[str] | None = None) -> str | None:
     words += [_setting(key, wanted[key]) for key in ("data.root", "plugins") if wanted[key]]
     try:
         reached = compose(words)
+        wanted |= {f"backbone.{key}": None for key in reached.backbone if key not in config.backbone}  # an older run
         # `train.x` also takes x from every stage, so what the stages need shows only in the second round.
         for _ in range(2):
             now = flattened(storable(reached))

@@ -111,6 +111,7 @@ def test_only_the_last_stages_of_a_pretrained_rgb_tower_change(tmp_path, make_cl
     before = {name: value.clone() for name, value in backbone.towers.state_dict().items()}
     sum(output.logits.square().sum() for output in network(make_clips(2)).values()).backward()
     torch.optim.SGD(network.parameters(), lr=1).step()
+    torch.optim.swa_utils.update_bn([make_clips(2)], network)  # as stochastic weight averaging ends
     changed = [name for name, value in backbone.towers.state_dict().items() if not torch.equal(value, before[name])]
     assert {int(name.split(".")[2]) for name in changed if name.startswith("rgb.stages")} == {*range(first_changed, 4)}
     assert any(name.startswith("rgb.conv1") for name in changed) != pretrained

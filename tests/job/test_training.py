@@ -201,6 +201,11 @@ def test_init_from_carries_the_weights_to_other_classes(fit, finished, actions, 
     assert any("were used to train the run of init_from" in note for note in run.metrics["notes"])
 
 
+def test_without_validation_the_final_model_is_the_frozen_one_and_the_run_says_why(fit):
+    metrics = fit("blocks=[rgb,speeds]", "data.val_fraction=0", "train.epochs=1").metrics
+    assert metrics["blocks_used"] == ["speeds"] and any("No validation videos" in note for note in metrics["notes"])
+
+
 def test_init_from_refuses_another_depth_although_many_of_its_layers_fit(fit):
     shallow = fit("backbone=resnet", *RESNET_18, "train.epochs=0", name="shallow")
     for deeper in ("backbone.rgb_depth=50", "backbone.flow_depth=34"):

@@ -123,6 +123,12 @@ def test_the_training_command_gives_the_same_settings(settings):
     assert compose(shlex.split(command)[2:]) == config
 
 
+def test_the_training_command_of_a_run_from_before_a_backbone_argument_leaves_it_off():
+    config = compose(["data.root=a", "backbone.rgb_stages=null"])
+    older = replace(config, backbone={key: value for key, value in config.backbone.items() if key != "rgb_stages"})
+    assert compose(shlex.split(train_command(SimpleNamespace(config=older)))[2:]) == config
+
+
 @pytest.mark.parametrize("name", ["format_1", "format_1_every_block", "format_1_frozen"])
 def test_the_terminal_marks_the_final_model_of_a_stored_run(name):
     metrics = Run.open(STORED / name).metrics
