@@ -6,8 +6,9 @@ import numpy as np
 
 from actionfuse.fusion.fitting import Fitter
 from actionfuse.kernels import MKLClassifier
+from actionfuse.kernels.held_out import TOO_FEW
 
-STANDARD_ERRORS = 2.0  # with one, a block that adds nothing often passes on a few dozen videos
+STANDARD_ERRORS = 2.0  # the weights were tuned on the same videos, so one lets needless blocks pass
 LEAST_PROBABILITY = 1e-6
 
 
@@ -35,4 +36,6 @@ def _clearly_better(model: MKLClassifier, rival: MKLClassifier, labels: np.ndarr
     truth = np.arange(len(labels)), np.searchsorted(model.classes_, labels)
     own, other = (np.log(each.held_out_proba_[truth] + LEAST_PROBABILITY) for each in (model, rival))
     gains = (own - other)[np.isfinite(own - other)]
-    return len(gains) > 1 and bool(gains.mean() > STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))
+    if len(gains) < TOO_FEW:  # nothing was tuned on them, and to wait for proof could keep a far worse model
+        return bool(gains.sum() > 0)
+    return bool(gains.mean() > STANDARD_ERRORS * gains.std(ddof=1) / np.sqrt(len(gains)))

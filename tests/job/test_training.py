@@ -96,6 +96,7 @@ def short_clips(tmp_path_factory):
 def test_clips_of_2_to_12_frames_work_with_every_backbone(short_clips, tmp_path, backbone):
     own = ["backbone.model=test_resnet", "backbone.pretrained=false"] if backbone == "timm" else RESNET_18
     arguments = [*SIZES, f"backbone={backbone}", *own, "blocks=[rgb,flow,idt]", "train.epochs=1", "data.val_fraction=0"]
+    arguments.append("mkl.prune=false")  # so that prediction runs the network
     run = train(compose([*arguments, f"data.root={short_clips}", f"output_dir={tmp_path}"]))
     assert len(read_features(tmp_path).ids) == 8
     probabilities = Recognizer.load(run.folder).predict(short_clips / "rise/2.mp4").probabilities

@@ -42,7 +42,7 @@ def test_a_block_that_only_memorised_leaves_the_frozen_model_as_it_is(validation
     assert np.isfinite(model.held_out_proba_).all()
 
 
-@pytest.mark.parametrize(("validation", "frozen_signal"), [(8, 0), (40, 0.35)])
+@pytest.mark.parametrize(("validation", "frozen_signal"), [(3, 0), (8, 0), (40, 0.35)])
 def test_a_block_that_learnt_what_the_frozen_ones_miss_is_kept(validation, frozen_signal):
     fitter = made_up(validation, tuned_signal=1.2, frozen_signal=frozen_signal)
     model, _, accuracy = on_test(fitter, ["tuned", "fair", "noise"])
