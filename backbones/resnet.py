@@ -10,8 +10,6 @@ from .base import Backbone, checked_streams
 from .pretrained import read_weights, weights_file
 from .tower import STAGE_WIDTHS, UNITS_PER_STAGE, Tower, average_space
 
-DEFAULT_WEIGHTS = "resnet<depth>.tv_in1k"
-
 
 class ResNet(Backbone, name="resnet"):
     """A 2-D ResNet per stream, averaged over space and time.
@@ -20,8 +18,7 @@ class ResNet(Backbone, name="resnet"):
 
     Args:
         rgb_depth, flow_depth: 18, 34, 50, 101 or 152.
-        rgb_weights, flow_weights: a timm name, in which `<depth>` stands for the stream's, or a file. By default,
-            torchvision's ImageNet weights.
+        rgb_weights, flow_weights: a timm name or a file; by default torchvision's ImageNet weights.
         rgb_stages: how many of the pretrained RGB tower's last stages are trained, 0 to 4. None trains it whole.
         streams: those that are built.
         pretrained: False starts from random weights.
@@ -56,7 +53,7 @@ class ResNet(Backbone, name="resnet"):
         for stream in self.streams:
             tower = Tower(depths[stream], self.channels(stream))
             if pretrained:
-                _load(tower, stream, depths[stream], sources[stream] or DEFAULT_WEIGHTS)
+                _load(tower, stream, depths[stream], sources[stream] or f"resnet{depths[stream]}.tv_in1k")
             self.add_temporal_parts(tower)
             if pretrained and stream == "rgb" and rgb_stages is not None:
                 tower.train_only_last(rgb_stages)
@@ -80,7 +77,6 @@ class ResNet(Backbone, name="resnet"):
 
 
 def _load(tower: Tower, stream: str, depth: int, source: str) -> None:
-    source = source.replace("<depth>", str(depth))
     weights = read_weights(weights_file(source, setting=f"backbone.{stream}_weights"))
     try:
         tower.load_image_weights(weights)

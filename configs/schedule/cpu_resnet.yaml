@@ -1,8 +1,7 @@
 # @package _global_
-# On a few hundred videos, RGB gains from its starting weights and its size, and not from training more of it.
+# On a few hundred videos, RGB gains from larger frames, and not from training more of it.
 # Flow has much to learn, and a shallow network learns it as well in far less time.
 backbone:
-  rgb_weights: resnet<depth>.a1_in1k
   rgb_stages: 1
   flow_depth: 18
 train:

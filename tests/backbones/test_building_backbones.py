@@ -72,7 +72,6 @@ def test_the_video_example_learns_and_is_explained(make_clips, tmp_path):
         ("resnet", {"depth": 18}, None, "no argument 'depth'.*rgb_depth"),
         ("resnet", {"flow_depth": 20}, None, "flow_depth must be one of"),
         ("resnet", {"rgb_stages": 5}, None, "rgb_stages must be 0 to 4"),
-        ("resnet", {"rgb_depth": 34, "rgb_weights": "resnet<depth>.a1_in1k"}, None, "resnet34.a1_in1k"),
         ("resnet", {"streams": ["depth"]}, None, "rgb, flow or both"),
         ("resnet", {"streams": ["rgb"]}, ["flow"], "set to read rgb, not flow"),
         ("resnet", {"rgb_depth": 18, "rgb_weights": "gone.pth"}, None, "rgb_weights: there is no file gone.pth"),
