@@ -50,7 +50,9 @@ def plan_stages(config: Config, run: Run) -> list[Stage]:
     stages: list[Stage] = []
     for name, settings, backbone, streams in stages_that_apply(config, run.settings_of("streams")["network_streams"]):
         before = [stage.checkpoint.name for stage in stages if set(stage.streams) & set(streams)]
-        by_content = {key: record.inputs.get(f"backbone.{key}", value) for key, value in backbone.items()}
+        # An argument that is null equals one that the run's own backbone does not have.
+        given = {key: value for key, value in backbone.items() if value is not None}
+        by_content = {key: record.inputs.get(f"backbone.{key}", value) for key, value in given.items()}
         key = value_digest([asdict(settings), by_content, streams, before, shared, training, record.store["fps"]])
         stages.append(Stage(name, settings, backbone, streams, run.checkpoints / f"{name}-{key[:12]}.ckpt"))
     return stages
